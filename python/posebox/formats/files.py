@@ -1,0 +1,99 @@
+"""Writing whole files only, fingerprints, locks, and this project's versioned JSON."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from posebox.errors import PoseboxError, reading
+from posebox.progress import log
+
+VERSION = 1  # of model folders, stage records, features and results
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a lock file; the system releases it if the process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("Waiting for another process, which holds %s", path)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, all or nothing."""
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def read_text(path: Path, what: str) -> str:
+    """Read UTF-8 text, with or without a byte-order mark."""
+    with reading(path, what):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    """Write a JSON object with the format's version."""
+    write_text(path, json.dumps({"version": VERSION, **record}, indent=1) + "\n")
+
+
+def read_record(path: Path, what: str) -> dict[str, Any]:
+    """Read what `write_record` wrote."""
+    with reading(path, what, KeyError, TypeError):
+        record = json.loads(read_text(path, what))
+        check_version(path, record["version"])
+    del record["version"]
+    return record
+
+
+def check_version(path: Path, version: int) -> None:
+    """Refuse a file from a later release."""
+    if version > VERSION:
+        raise PoseboxError(f"{path}: format version {version} is newer than this posebox reads ({VERSION})")
+
+
+def digest(value: object) -> str:
+    """A short fingerprint of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """A short fingerprint of the names and contents of files, wherever they lie."""
+    total = hashlib.sha256()
+    for path in paths:
+        total.update(os.fsencode(path.name))
+        with reading(path, "a file"), path.open("rb", buffering=0) as file:
+            while block := file.read(1 << 16):
+                total.update(block)
+    return total.hexdigest()[:12]
+
+
+def require_space(folder: Path, size: int, what: str) -> None:
+    """Stop before writing `size` bytes that the disk cannot hold."""
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise PoseboxError(
+            f"{folder}: {what} needs {size / 1e9:.1f} GB and {free / 1e9:.1f} GB are free. "
+            "Free some space, set OUTPUT to another disk, or shorten the run with ITERS."
+        )

@@ -1,0 +1,126 @@
+"""A solver and its net, and the one step that resolves them into the files that really run."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from posebox.errors import suggest
+from posebox.formats import netspec
+from posebox.formats.files import digest
+from posebox.formats.prototxt import Message, dump, read_prototxt, write_prototxt
+
+# Solver fields that change what is logged or kept, and not the weights that come out.
+_REPORTING = ("net", "display", "average_loss", "snapshot", "snapshot_prefix")
+
+
+def scale_schedule(solver: Message, iterations: int) -> None:
+    """Change max_iter, so that the rate is the same at the same fraction of the run."""
+    ratio = iterations / solver.get("max_iter")
+    solver.set("max_iter", iterations)
+    if "stepsize" in solver:
+        solver.set("stepsize", max(1, round(solver.get("stepsize") * ratio)))
+    solver.set("stepvalue", *(max(1, round(step * ratio)) for step in solver.all("stepvalue")))
+    if solver.get("lr_policy") in ("inv", "sigmoid"):
+        solver.set("gamma", solver.get("gamma", 0) / ratio)
+    elif solver.get("lr_policy") == "exp":
+        solver.set("gamma", solver.get("gamma", 0) ** (1 / ratio))
+    for name in ("display", "test_interval", "test_iter"):
+        solver.set(name, *(min(value, iterations) for value in solver.all(name)))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A parsed solver and net, with the stages that an experiment turns on."""
+
+    solver: Message
+    net: Message
+    stages: tuple[str, ...]
+    full_iterations: int
+
+    @classmethod
+    def read(cls, path: Path, stages: tuple[str, ...] = (), iterations: int | None = None) -> "Recipe":
+        """Read a solver and the net that it names, relative to itself."""
+        solver = read_prototxt(path)
+        full = solver.get("max_iter")
+        if not isinstance(solver.get("net"), str) or not isinstance(full, int) or full < 1:
+            solver.fail("a solver needs a net and a positive max_iter")
+        net = read_prototxt(path.parent / solver.get("net"))
+        known = netspec.stage_names(net)
+        for stage in set(stages) - known:
+            net.fail(f"no layer has a rule for the experiment's stage '{stage}'.{suggest(stage, known)}")
+        if iterations:
+            scale_schedule(solver, iterations)
+        return cls(solver, net, stages, full)
+
+    @cached_property
+    def train(self) -> Message:
+        """The layers that run in training."""
+        return netspec.select(self.net, "TRAIN", self.stages)
+
+    @cached_property
+    def test(self) -> Message:
+        """The layers that run on validation data."""
+        return netspec.select(self.net, "TEST", self.stages)
+
+    @property
+    def iterations(self) -> int:
+        """The solver's steps."""
+        return self.solver.get("max_iter")
+
+    @property
+    def data_layer(self) -> Message:
+        """The first Data layer of training, which reads the pixels."""
+        layers = netspec.layers_of(self.train, "Data")
+        return layers[0] if layers else self.net.fail("no Data layer runs in the TRAIN phase")
+
+    @property
+    def batch(self) -> int:
+        """The samples in one solver step."""
+        return self.data_layer.child("data_param").get("batch_size", 1) * self.solver.get("iter_size", 1)
+
+    @property
+    def test_samples(self) -> int:
+        """The samples in one pass of validation."""
+        layers = netspec.layers_of(self.test, "Data")
+        batch = layers[0].child("data_param").get("batch_size", 1) if layers else 0
+        return batch * self.solver.get("test_iter", 0)
+
+    def fingerprint(self) -> str:
+        """Changes only with what training computes: not with comments, layout or unused stages."""
+        solver = deepcopy(self.solver)
+        for name in _REPORTING:
+            solver.set(name)
+        nets = [self.train, self.test] if "test_iter" in solver else [self.train]
+        return digest([dump(message, canonical=True) for message in (solver, *nets)])
+
+    def with_classes(self, classes: int) -> Message:
+        """The net with each classifier as wide as the labels."""
+        net = deepcopy(self.net)
+        for layer in netspec.classifiers(net):
+            layer.child("inner_product_param").set("num_output", classes)
+        return net
+
+    def deploy(self, classes: int) -> Message:
+        """The layers that run on new images."""
+        net = netspec.select(self.with_classes(classes), "TEST", (*self.stages, netspec.DEPLOY))
+        if not netspec.input_shapes(net):
+            net.fail(f"no Input layer runs in the stage '{netspec.DEPLOY}'")
+        return net
+
+    def resolve(self, folder: Path, databases: Path, classes: int, seed: int) -> Path:
+        """Write the net and solver that run, for either engine or `caffe train`. Gives the solver."""
+        folder = folder.resolve()
+        net, solver = self.with_classes(classes), deepcopy(self.solver)
+        for layer in netspec.layers_of(net, "Data"):
+            param = layer.child("data_param")
+            param.set("source", str(databases.resolve() / param.get("source", "")))
+        solver.set("net", str(folder / "net.prototxt"))
+        solver.set("snapshot_prefix", str(folder / "snapshot"))
+        solver.set("random_seed", solver.get("random_seed", seed))
+        state = Message.of(stage=list(self.stages))
+        solver.set("train_state", state)
+        solver.set("test_state", *[state] * len(solver.all("test_iter")))
+        write_prototxt(folder / "net.prototxt", net)
+        write_prototxt(folder / "solver.prototxt", solver)
+        return folder / "solver.prototxt"

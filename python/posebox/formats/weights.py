@@ -1,0 +1,92 @@
+"""Caffemodels, binary and HDF5, as dictionaries from a layer's name to its arrays."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from posebox.errors import PoseboxError, reading
+from posebox.formats.files import replacing
+from posebox.formats.schema import message_class
+
+Weights = dict[str, list[np.ndarray]]
+Shape = tuple[int, ...]
+
+
+def blob_to_array(blob: Any) -> np.ndarray:
+    """The values of a BlobProto, of the current form or the older four-dimensional one."""
+    old = any(blob.HasField(name) for name in ("num", "channels", "height", "width"))
+    shape = (blob.num, blob.channels, blob.height, blob.width) if old else tuple(blob.shape.dim)
+    chunks, dtype = (blob.double_data, "<f8") if blob.double_data else (blob.data, "<f4")
+    return np.frombuffer(b"".join(chunks), dtype).astype(np.float32, copy=False).reshape(shape)
+
+
+def fill_blob(blob: Any, array: np.ndarray) -> None:
+    """Store an array in a BlobProto."""
+    blob.shape.SetInParent()
+    blob.shape.dim.extend(array.shape)
+    blob.data.append(np.asarray(array, "<f4").tobytes())
+
+
+def _read_hdf5(path: Path) -> Weights:
+    weights: dict[str, dict[int, np.ndarray]] = {}
+
+    def visit(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset):
+            layer, _, index = name.rpartition("/")
+            weights.setdefault(layer, {})[int(index)] = np.asarray(item, np.float32)
+
+    with h5py.File(path) as file:
+        file["data"].visititems(visit)
+    return {layer: [blobs[i] for i in sorted(blobs)] for layer, blobs in weights.items()}
+
+
+def read_weights(path: Path) -> Weights:
+    """Read a caffemodel. As in Caffe, its content says whether it is HDF5."""
+    with reading(path, "a caffemodel", DecodeError, KeyError):
+        if h5py.is_hdf5(path):
+            weights = _read_hdf5(path)
+        else:
+            net = message_class("NetParameter").FromString(path.read_bytes())
+            layers = [layer for layer in (*net.layers, *net.layer) if layer.blobs]
+            weights = {layer.name: [blob_to_array(blob) for blob in layer.blobs] for layer in layers}
+    if not weights:
+        raise PoseboxError(f"{path}: cannot be read as a caffemodel: it holds no weights")
+    return weights
+
+
+def write_weights(path: Path, weights: Weights) -> None:
+    """Write a binary caffemodel."""
+    net = message_class("NetParameter")()
+    for name, arrays in weights.items():
+        layer = net.layer.add(name=name)
+        for array in arrays:
+            fill_blob(layer.blobs.add(), array)
+    with replacing(path) as partial:
+        partial.write_bytes(net.SerializeToString())
+
+
+def _fits(found: Shape, wanted: Shape) -> bool:
+    """Old blobs always have four axes, and match from the right."""
+    return found == wanted or found == (1,) * (4 - len(wanted)) + wanted
+
+
+def fit_weights(weights: Weights, shapes: Mapping[str, Sequence[Shape]], source: object) -> Weights:
+    """The weights of the layers in `shapes`, matched by name as Caffe does and checked for size."""
+    fitted = {}
+    for name, wanted in shapes.items():
+        if name not in weights:
+            continue
+        found = [array.shape for array in weights[name]]
+        if len(found) != len(wanted) or not all(map(_fits, found, wanted)):
+            raise PoseboxError(f"{source}: layer '{name}' has shapes {found}, the net needs {list(wanted)}")
+        fitted[name] = [array.reshape(shape) for array, shape in zip(weights[name], wanted, strict=True)]
+    if shapes and not fitted:
+        raise PoseboxError(
+            f"{source}: none of its layers ({', '.join(list(weights)[:3])}, ...) has the name of "
+            f"one of the net's ({', '.join(list(shapes)[:3])}, ...)"
+        )
+    return fitted
