@@ -1,0 +1,67 @@
+"""A net on either engine."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from posebox.engines.interface import load_engine
+from posebox.errors import PoseboxError, suggest
+from posebox.formats import netspec
+from posebox.formats.prototxt import Message, read_prototxt
+from posebox.formats.weights import Weights, fit_weights, read_weights
+
+
+class Net:
+    """A Caffe net in the TEST phase, with the layers that `stages` selects.
+
+    Weights are matched by layer name, as in Caffe; `fresh` lists the layers that they did not reach.
+    """
+
+    def __init__(
+        self,
+        prototxt: str | Path | Message,
+        weights: str | Path | Weights | None = None,
+        engine: str = "caffe",
+        stages: Sequence[str] = (),
+    ) -> None:
+        net = prototxt if isinstance(prototxt, Message) else read_prototxt(Path(prototxt))
+        self._file, self._lock = net.file, threading.Lock()
+        source = weights if isinstance(weights, str | Path) else f"the weights for {net.file}"
+        arrays = read_weights(Path(weights)) if isinstance(weights, str | Path) else weights
+        stages = [stages] if isinstance(stages, str) else stages
+        self._network = load_engine(engine).open_network(netspec.select(net, "TEST", stages))
+        self.inputs, self.outputs = self._network.inputs, self._network.outputs
+        self.blob_shapes, self.param_shapes = self._network.blob_shapes, self._network.param_shapes
+        fitted = {} if arrays is None else fit_weights(arrays, self.param_shapes, source)
+        self._network.set_weights(fitted)
+        self.fresh = [name for name in self.param_shapes if name not in fitted]
+
+    def forward(self, blobs: Sequence[str] | None = None, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        """Reshape to the inputs and run. Gives the net's outputs, or the named blobs."""
+        if set(inputs) != set(self.inputs):
+            raise PoseboxError(f"{self._file}: the net's inputs are {self.inputs}, not {list(inputs)}")
+        names = self.outputs if blobs is None else blobs
+        for name in set(names) - set(self.blob_shapes):
+            raise PoseboxError(f"{self._file}: there is no blob '{name}'.{suggest(name, self.blob_shapes)}")
+        arrays = {name: np.asarray(array, np.float32) for name, array in inputs.items()}
+        with self._lock:
+            return dict(zip(names, self._network.forward(arrays, names), strict=True))
+
+    @property
+    def params(self) -> Weights:
+        """A copy of each layer's arrays. To change them, make a new Net from the edited copy."""
+        with self._lock:
+            return self._network.get_weights()
+
+    def close(self) -> None:
+        """Release the net now, rather than when it is collected."""
+        self._network.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

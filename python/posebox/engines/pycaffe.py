@@ -1,0 +1,158 @@
+"""The `caffe` engine: real BVLC pycaffe, in a process of its own."""
+
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from posebox.engines import caffe_worker
+from posebox.engines.caffe_install import caffe_command
+from posebox.errors import PoseboxError
+from posebox.formats import netspec
+from posebox.formats.database import count_entries
+from posebox.formats.prototxt import Message, read_prototxt, write_prototxt
+from posebox.formats.weights import Weights
+
+
+@cache
+def _has_gpu(*command: str) -> bool:
+    """Whether this pycaffe can use a GPU. A build without one aborts when asked, so ask elsewhere."""
+    if not os.environ.get("CAFFE_PYTHON"):
+        return False
+    probe = "import caffe; caffe.set_device(0)"
+    return subprocess.run([*command, "-c", probe], capture_output=True).returncode == 0
+
+
+def explain_abort(log: str, status: int, net: Message, file: object) -> str:
+    """One sentence for a dead worker, from the end of its log, pointing at the prototxt where it can."""
+    layers = net.all("layer")
+    syntax = re.search(r"Error parsing text-format caffe\.(\w+): (\d+):\d+: (.*)", log)
+    fatal = re.search(r"^F\d{4} [^\]]*\] (.*)", log, re.MULTILINE)
+    layer = None
+    if syntax:
+        cause = syntax[3]
+        line = int(syntax[2]) - 1  # Caffe read our dump of the net, which has one top-level field a line
+        if syntax[1] == "NetParameter" and line < len(net.fields) and net.fields[line].name == "layer":
+            layer = net.fields[line].value
+    elif fatal:
+        cause = re.sub(r" \(known types: .*", "", fatal[1])
+        built = re.findall(r"\] (?:Creating layer (.*)|Network initialization done)", log)
+        layer = next((each for each in layers if built and each.get("name") == built[-1]), None)
+    elif "Traceback (most recent call last)" in log:
+        cause = log.strip().splitlines()[-1]
+        if "No module named" in cause:
+            file = os.environ.get("CAFFE_PYTHON", file)
+    else:
+        cause = f"its process ended with status {status}" + (" (out of memory?)" if status == -9 else "")
+    place = f"{layer.file}:{layer.line}: layer '{layer.get('name')}'" if layer else file
+    return f"{place}: Caffe stopped: {cause.strip()}"
+
+
+def _stop(process: subprocess.Popen, *resources: Any) -> None:
+    process.kill()
+    process.wait()
+    for resource in resources:
+        resource.close()
+
+
+class _Worker:
+    """The parent's side of one worker process."""
+
+    def __init__(self, request: str, path: Path, net: Message, file: object, log: IO[bytes]) -> None:
+        command = caffe_command()
+        self._net, self._file, self._log, self._log_start = net, file, log, log.tell()
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [*command, caffe_worker.__file__, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, "GLOG_logtostderr": "1", "GLOG_minloglevel": "0"},
+                start_new_session=True,  # Ctrl-C is for the parent to handle
+            )
+        self._finalizer = weakref.finalize(
+            self, _stop, self._process, self._process.stdin, self._channel, log
+        )
+        found, _ = self.call(request, path=str(path), gpu=_has_gpu(*command))
+        self.inputs, self.outputs = found["inputs"], found["outputs"]
+        self.blob_shapes = {name: tuple(shape) for name, shape in found["blobs"].items()}
+        self.param_shapes = {name: list(map(tuple, shapes)) for name, shapes in found["params"].items()}
+
+    def call(self, request: str, arrays: Sequence[np.ndarray] = (), **arguments: Any) -> tuple[Any, list]:
+        """Make one request of the worker's Session."""
+        if not self._finalizer.alive:
+            raise PoseboxError(f"{self._file}: this net has been closed, or Caffe has stopped")
+        try:
+            caffe_worker.send(self._channel, [request, arguments], arrays)
+            return caffe_worker.receive(self._channel)
+        except (EOFError, ConnectionError):
+            status = self._process.wait()
+            self._log.seek(self._log_start)
+            log = self._log.read().decode(errors="replace")
+            self.close()
+            raise PoseboxError(explain_abort(log, status, self._net, self._file)) from None
+        except BaseException:  # interrupted mid-message: the next reply would be this one's
+            self.close()
+            raise
+
+    def get_weights(self) -> Weights:
+        arrays = iter(self.call("get_weights")[1])
+        return {name: [next(arrays) for _ in shapes] for name, shapes in self.param_shapes.items()}
+
+    def set_weights(self, weights: Weights) -> None:
+        self.call("set_weights", [a for arrays in weights.values() for a in arrays], layers=list(weights))
+
+    def close(self) -> None:
+        self._finalizer()
+
+
+class CaffeNetwork(_Worker):
+    """A `caffe.Net`."""
+
+    def __init__(self, net: Message) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "net.prototxt")
+            write_prototxt(path, net)
+            super().__init__("open_network", path, net, net.file, tempfile.TemporaryFile())  # noqa: SIM115
+
+    def forward(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:
+        return self.call("forward", list(inputs.values()), inputs=list(inputs), blobs=list(blobs))[1]
+
+
+class CaffeSolver(_Worker):
+    """A `caffe.Solver`."""
+
+    def __init__(self, path: Path, log: Path) -> None:
+        self._solver = read_prototxt(path)
+        net = read_prototxt(Path(self._solver.get("net"))) if "net" in self._solver else Message()
+        super().__init__("open_solver", path, net, path, log.open("a+b"))
+
+    def step(self, count: int) -> dict[str, float]:
+        return self.call("step", count=count)[0]
+
+    def restore(self, state: Path) -> None:
+        """Caffe's state has no data position, so wind each LMDB on to within a batch of where it was."""
+        batches = self.call("restore", path=str(state))[0] * self._solver.get("iter_size", 1)
+        net = netspec.select(self._net, "TRAIN", self._solver.child("train_state").all("stage"))
+        for layer in netspec.layers_of(net, "Data"):
+            param = layer.child("data_param")
+            if param.get("backend") == "LMDB":
+                size, entries = param.get("batch_size"), count_entries(Path(param.get("source")))
+                self.call("skip_batches", layer=layer.get("name"), count=batches * size % entries // size)
+
+    def snapshot(self) -> None:
+        self.call("snapshot")
+
+
+open_network = CaffeNetwork
+open_solver = CaffeSolver
