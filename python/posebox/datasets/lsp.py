@@ -1,0 +1,49 @@
+"""Leeds Sports Poses (Johnson and Everingham, BMVC 2010)."""
+
+from pathlib import Path
+
+import numpy as np
+
+from posebox.datasets.records import Person, PoseSet
+from posebox.datasets.source import Source
+from posebox.errors import PoseboxError
+from posebox.formats.matlab import read_matrix
+
+SOURCE = Source(
+    title="LSP",
+    variable="LSP",
+    page="http://www.comp.leeds.ac.uk/mat4saj/lsp.html",
+    layout="joints.mat and images/im0001.jpg to im2000.jpg",
+    marker="joints.mat",
+    names=("lsp", "lsp_dataset", "lsp_dataset.zip"),
+)
+COUNT = 2000
+# In observer-centric labels "right" is the side that would be their right if the person faced the camera.
+JOINTS = (
+    "right_ankle", "right_knee", "right_hip", "left_hip", "left_knee", "left_ankle", "right_wrist",
+    "right_elbow", "right_shoulder", "left_shoulder", "left_elbow", "left_wrist", "neck", "head_top",
+)  # fmt: skip
+
+
+def to_observer_centric(joints: np.ndarray) -> np.ndarray:
+    """Swap the legs, and apart from them the arms, that lie on the wrong side of an upright torso."""
+    joints = joints.copy()
+    down = joints[:, 2:4].mean(1) - joints[:, 8:10].mean(1)
+    rightwards = np.stack([down[:, 1], -down[:, 0]], axis=1)
+    for first in (0, 6):  # six joints from one end of the limbs to the other; the middle two join the torso
+        limbs = joints[:, first : first + 6]
+        swapped = ((limbs[:, 2] - limbs[:, 3]) * rightwards).sum(1) > 0
+        limbs[swapped] = limbs[swapped, ::-1]
+    return joints
+
+
+def read(root: Path) -> PoseSet:
+    """The first half of the images trains, and the second tests."""
+    path = root / "joints.mat"
+    labels = read_matrix(path, "joints")
+    if labels.ndim != 3 or labels.shape[:2] != (3, len(JOINTS)) or not np.isfinite(labels).all():
+        raise PoseboxError(f"{path}: joints must be 3 x 14 x N finite numbers; it is {labels.shape}")
+    joints = to_observer_centric(labels.T[:, :, :2] - 1)
+    people = [Person(root / "images" / f"im{i + 1:04d}.jpg", pose) for i, pose in enumerate(joints)]
+    caveat = "" if len(people) == COUNT else f"{len(people)} images, where LSP has {COUNT}"
+    return PoseSet(people[: len(people) // 2], people[len(people) // 2 :], caveat)

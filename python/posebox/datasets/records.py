@@ -1,0 +1,74 @@
+"""What the readers give."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from posebox.errors import PoseboxError
+
+JUNK, DISTRACTOR = -1, 0  # Market-1501's identities for a bad detection, and for nobody in the set
+
+
+@dataclass(frozen=True, eq=False)
+class Person:
+    """One labelled person: joints x 2, observer-centric, in 0-based pixels."""
+
+    image: Path
+    joints: np.ndarray
+
+
+@dataclass(frozen=True)
+class Crop:
+    """One pedestrian's box."""
+
+    image: Path
+    identity: int
+    camera: int
+
+
+def sample(items: list, count: int, seed: int) -> list:
+    """At most `count` items, drawn at random and left in order."""
+    return [items[i] for i in np.sort(np.random.default_rng(seed).permutation(len(items))[:count])]
+
+
+@dataclass(frozen=True)
+class PoseSet:
+    """A pose benchmark. `caveat` says why, if so, a score on it is not the benchmark's."""
+
+    train: list[Person]
+    test: list[Person]
+    caveat: str = ""
+
+    def limited(self, count: int, seed: int) -> "PoseSet":
+        """A seeded subset of each split."""
+        return PoseSet(sample(self.train, count, seed), sample(self.test, count, seed), f"LIMIT={count}")
+
+
+@dataclass(frozen=True)
+class ReidSet:
+    """A re-identification benchmark. `caveat` says why, if so, a score on it is not the benchmark's."""
+
+    train: list[Crop]
+    query: list[Crop]
+    gallery: list[Crop]
+    caveat: str = ""
+
+    def limited(self, count: int, seed: int) -> "ReidSet":
+        """A seeded subset of each split, drawn person by person so that queries keep their matches."""
+        gallery = _by_identity(self.gallery, count, seed)
+        seen = {(crop.identity, crop.camera) for crop in gallery}
+        query = [q for q in self.query if any(i == q.identity and c != q.camera for i, c in seen)]
+        if not query:
+            raise PoseboxError(f"LIMIT={count} leaves no query with a match in the gallery; raise it")
+        train = _by_identity(self.train, count, seed)
+        return replace(
+            self, train=train, query=sample(query, count, seed), gallery=gallery, caveat=f"LIMIT={count}"
+        )
+
+
+def _by_identity(crops: list[Crop], count: int, seed: int) -> list[Crop]:
+    identities = np.random.default_rng(seed).permutation(sorted({crop.identity for crop in crops}))
+    order = {identity: place for place, identity in enumerate(identities.tolist())}
+    chosen = sorted(crops, key=lambda crop: (crop.identity in (JUNK, DISTRACTOR), order[crop.identity]))
+    return sorted(chosen[:count], key=lambda crop: crop.image.name)

@@ -1,0 +1,1 @@
+"""Chen and Yuille (2014): a tree model with image dependent pairwise relations."""

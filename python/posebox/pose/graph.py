@@ -1,0 +1,68 @@
+"""The graphical model's weights w, and the features Phi that make Eq. 3 linear in them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from posebox.pose.score_maps import ScoreMaps
+from posebox.pose.skeleton import Skeleton
+
+START = 0.01  # the unary, IDPR and quadratic weights before the S-SVM
+
+
+class Configuration(NamedTuple):
+    """The paper's (l, t)."""
+
+    cells: np.ndarray  # parts x 2, x then y
+    types: np.ndarray  # one for each directed edge
+
+
+class Terms(NamedTuple):
+    """Views of the blocks of w, or of Phi."""
+
+    unary: np.ndarray  # parts
+    idpr: np.ndarray  # edges
+    deformation: np.ndarray  # edges x T x (x, y) x (quadratic, linear); a cost, so Phi holds -psi
+    bias: np.ndarray  # 1
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A tree, the mean relative positions r of its types in cells, and its weights."""
+
+    skeleton: Skeleton
+    centres: np.ndarray  # edges x T x 2
+    weights: np.ndarray
+
+    @classmethod
+    def starting(cls, skeleton: Skeleton, centres: np.ndarray) -> "Graph":
+        """A graph with equal weights on all that must be positive, and none on the rest."""
+        graph = cls(skeleton, centres, np.zeros(len(skeleton.parts) + len(centres) + 2 * centres.size + 1))
+        graph.weights[graph.must_be_positive()] = START
+        return graph
+
+    def split(self, vector: np.ndarray) -> Terms:
+        """Name the blocks of a vector that is laid out like w."""
+        parts = len(self.skeleton.parts)
+        unary, idpr, deformation, bias = np.split(vector, [parts, parts + len(self.centres), -1])
+        return Terms(unary, idpr, deformation.reshape(*self.centres.shape, 2), bias)
+
+    def must_be_positive(self) -> np.ndarray:
+        """Which weights would otherwise reward an unlikely part, an unlikely type or a long stretch."""
+        mask = np.zeros(len(self.weights), bool)
+        terms = self.split(mask)
+        terms.unary[:] = terms.idpr[:] = terms.deformation[..., 0] = True
+        return mask
+
+    def features(self, maps: ScoreMaps, pose: Configuration) -> np.ndarray:
+        """Phi(I, l, t), so that Eq. 3 is its product with the weights."""
+        phi = np.zeros(len(self.weights))
+        terms, (x, y) = self.split(phi), pose.cells.T
+        edges, origins = np.arange(len(self.centres)), self.skeleton.edges[:, 0]
+        terms.unary[:] = maps.unary[np.arange(len(x)), y, x]
+        terms.idpr[:] = maps.idpr[edges, pose.types, y[origins], x[origins]]
+        delta = self.skeleton.offsets(pose.cells) - self.centres[edges, pose.types]
+        terms.deformation[edges, pose.types] = -np.stack([delta**2, delta], axis=-1)
+        terms.bias[:] = 1
+        return phi

@@ -1,0 +1,87 @@
+"""The S-SVM's examples: annotated poses, and the wrong poses that the model likes best."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.ndimage import maximum_filter
+
+from posebox.pose import ssvm
+from posebox.pose.decoder import Decoder
+from posebox.pose.graph import Configuration, Graph
+from posebox.pose.patches import CLEARANCE
+from posebox.pose.photos import Photo, cut_window, window_maps
+from posebox.pose.relations import assign_types
+from posebox.pose.score_maps import PartScorer, ScoreMaps
+from posebox.pose.settings import Ssvm
+from posebox.pose.views import Views
+
+POSES_PER_IMAGE = 8
+BARRED = -1e4  # a log-probability that no pose would choose
+SCENE_SIDE = 5  # negatives are mined on windows of this many person sizes
+
+
+@dataclass
+class Examples:
+    """Score maps of validation views and of scenes without people, at the scale that the net knows."""
+
+    scorer: PartScorer
+    photos: Sequence[Photo]
+    views: Views
+    person_size: float
+
+    def person(self, view: int) -> tuple[ScoreMaps, np.ndarray]:
+        """The maps of a window round one view's person, and the parts' true positions in cells."""
+        photo, matrix = self.photos[self.views.photo[view]], self.views.matrix[view]
+        parts = photo.locate(self.views.parts[view]) @ matrix.T
+        low, high = parts.min(0), parts.max(0)
+        side = int((high - low).max() + self.person_size)
+        centre = np.linalg.solve(matrix, (low + high) / 2)
+        window = cut_window(photo.pixels, window_maps(centre, matrix, side), side)
+        return self.scorer(window), self.scorer.to_cells(parts - (low + high) / 2 + (side - 1) / 2)
+
+    def misplaced(self, view: int) -> ScoreMaps:
+        """The maps of a view, with every part barred from where it really is."""
+        maps, cells = self.person(view)
+        rows, columns = np.indices(maps.unary.shape[1:])
+        distance = np.hypot(columns - cells[:, 0, None, None], rows - cells[:, 1, None, None])
+        maps.unary[distance < CLEARANCE * self.person_size / self.scorer.stride] = BARRED
+        return maps
+
+    def scene(self, image: np.ndarray, rng: np.random.Generator) -> ScoreMaps:
+        """The maps of a random window of an image."""
+        side = int(SCENE_SIDE * self.person_size)
+        top, left = rng.integers(np.maximum(np.array(image.shape[:2]) - side, 0) + 1)
+        return self.scorer(image[top : top + side, left : left + side])
+
+
+def annotated(graph: Graph, maps: ScoreMaps, cells: np.ndarray) -> np.ndarray:
+    """Phi of an annotated pose: each part in its nearest cell, each edge of its nearest type."""
+    types = assign_types(graph.skeleton.offsets(cells)[None], graph.centres)[0]
+    nearest = np.clip(np.rint(cells), 0, np.array(maps.unary.shape[:0:-1]) - 1).astype(int)
+    return graph.features(maps, Configuration(nearest, types))
+
+
+def mine(decoder: Decoder, maps: ScoreMaps) -> Iterator[np.ndarray]:
+    """Phi of the best few poses whose roots are apart."""
+    subtree = decoder.subtree_scores(maps)
+    peaks = np.flatnonzero(subtree[0] == maximum_filter(subtree[0], 3))
+    for root in peaks[np.argsort(-subtree[0].ravel()[peaks], kind="stable")[:POSES_PER_IMAGE]]:
+        yield decoder.graph.features(maps, decoder.backtrack(maps, subtree, root))
+
+
+def learn_weights(
+    graph: Graph, positives: Iterable[np.ndarray], negatives: Iterable[ScoreMaps], count: int, settings: Ssvm
+) -> tuple[Graph, int]:
+    """Mine `count` images in rounds, with a fit after each. Also gives the number of negatives mined."""
+    rows = [sparse.csr_matrix(phi) for phi in positives]
+    known, decoder = len(rows), Decoder(graph)
+    fit_after = {-(-count * (i + 1) // settings.rounds) for i in range(settings.rounds)}
+    for seen, maps in enumerate(negatives, start=1):
+        rows += map(sparse.csr_matrix, mine(decoder, maps))
+        if seen in fit_after:
+            labels = np.where(np.arange(len(rows)) < known, 1, -1)
+            weights = ssvm.fit(sparse.vstack(rows, "csr"), labels, graph.must_be_positive(), settings)
+            decoder = Decoder(replace(graph, weights=weights))
+    return decoder.graph, len(rows) - known
