@@ -1,0 +1,101 @@
+"""Features files: HDF5 with the data sets `names` and `features`."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from posebox.datasets.market import parse_name
+from posebox.datasets.records import JUNK
+from posebox.errors import PoseboxError, reading
+from posebox.formats.files import VERSION, check_version, read_text, replacing
+from posebox.reid.metrics import Labelled, rank_queries, score_ranks
+
+Labels = dict[str, tuple[int, int]]
+
+
+def write_features(path: Path, names: Sequence[str], features: np.ndarray, model: str) -> None:
+    """Write features, with the fingerprint of what made them."""
+    with replacing(path) as partial, h5py.File(partial, "w") as file:
+        file.attrs.update(version=VERSION, model=model)
+        file.create_dataset("names", data=list(names), dtype=h5py.string_dtype())
+        file.create_dataset("features", data=features)
+
+
+def read_features(path: Path) -> tuple[list[str], np.ndarray, str | None]:
+    """The names, the features, and their model's fingerprint if the file has one."""
+    with reading(path, "HDF5 with names and features", KeyError, TypeError), h5py.File(path) as file:
+        check_version(path, file.attrs.get("version", VERSION))
+        names, features = list(file["names"].asstr("utf-8")), np.asarray(file["features"], np.float32)
+        model = file.attrs.get("model")
+    if features.ndim != 2 or len(features) != len(names) or not features.size:
+        raise PoseboxError(f"{path}: {len(names)} names, and features of shape {features.shape}")
+    if len(bad := np.flatnonzero(~np.isfinite(features).all(1))):
+        raise PoseboxError(f"{path}: the features of {names[bad[0]]} are not finite")
+    return names, features, model
+
+
+def read_labels(path: Path) -> Labels:
+    """Identities and cameras from a CSV with the columns name, person and camera."""
+    text, columns = read_text(path, "a CSV"), ("name", "person", "camera")
+    with reading(path, "a CSV", csv.Error):
+        for delimiter in ",;\t":
+            rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            headings = ([cell.strip().lower() for cell in row] for row in rows)
+            if header := next((row for row in headings if set(columns) <= set(row)), None):
+                break
+        else:
+            raise PoseboxError(f"{path}: no header row with the columns {', '.join(columns)}")
+        labels: Labels = {}
+        numbers = {"-1": JUNK}  # any other text is a label, and gets a positive number
+        for row in rows:
+            cells = dict(zip(header, map(str.strip, row), strict=False))
+            if not any(cells.values()):
+                continue
+            if missing := [column for column in columns if not cells.get(column)]:
+                raise PoseboxError(f"{path}:{rows.line_num}: this row has no {missing[0]}")
+            person, camera = (numbers.setdefault(_plain(cells[c]), len(numbers)) for c in columns[1:])
+            if labels.setdefault(cells["name"], (person, camera)) != (person, camera):
+                raise PoseboxError(f"{path}:{rows.line_num}: {cells['name']} already has other labels")
+    return labels
+
+
+def _plain(label: str) -> str:
+    """0007 and 7 are one label, since spreadsheets drop the zeros."""
+    return (label.lstrip("0") or "0") if label.isdecimal() else label
+
+
+def _label(path: Path, names: list[str], features: np.ndarray, labels: Labels | None) -> Labelled:
+    if labels is not None and (missing := [name for name in names if name not in labels]):
+        raise PoseboxError(f"{path}: the CSV has no row for {missing[0]}")
+    pairs = [parse_name(name, path) if labels is None else labels[name] for name in names]
+    return Labelled(features, *np.array(pairs).T)
+
+
+def read_pair(query: Path, gallery: Path, labels: Labels | None = None) -> tuple[Labelled, Labelled]:
+    """Two features files that can be compared, labelled by the CSV's rows or else by their names."""
+    (q_names, q_features, q_model), (g_names, g_features, g_model) = (
+        read_features(query),
+        read_features(gallery),
+    )
+    if q_features.shape[1] != g_features.shape[1]:
+        raise PoseboxError(
+            f"{query} is {q_features.shape[1]} wide and {gallery} is {g_features.shape[1]} wide"
+        )
+    if q_model and g_model and q_model != g_model:
+        raise PoseboxError(f"{query} and {gallery} come from different models ({q_model}, {g_model})")
+    return _label(query, q_names, q_features, labels), _label(gallery, g_names, g_features, labels)
+
+
+def score_pair(query: Labelled, gallery: Labelled, source: object) -> dict[str, float]:
+    """CMC and mAP, refusing queries that nothing could match, since any rule for them changes the score."""
+    ranks = rank_queries(query, gallery)
+    if unmatched := [row for row, each in enumerate(ranks) if not len(each)]:
+        raise PoseboxError(
+            f"{source}: {len(unmatched)} of {len(ranks)} queries have no match from another camera in the "
+            f"gallery; the first is number {unmatched[0] + 1}"
+        )
+    return score_ranks(ranks)

@@ -1,0 +1,64 @@
+"""Euclidean ranking, and Market-1501's CMC and mAP."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from posebox.datasets.records import DISTRACTOR, JUNK
+
+RANKS = (1, 5, 10, 20)
+_BLOCK_DISTANCES = 1 << 24
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Parallel arrays: N x width features, and N identities and cameras."""
+
+    features: np.ndarray
+    identities: np.ndarray
+    cameras: np.ndarray
+
+
+def distance_rows(query: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
+    """Each query's squared distances to the gallery, less its own squared length, a block at a time."""
+    lengths = np.einsum("ij,ij->i", gallery, gallery)
+    rows = max(1, _BLOCK_DISTANCES // len(gallery))
+    for start in range(0, len(query), rows):
+        block = (-2 * query[start : start + rows]) @ gallery.T
+        block += lengths
+        yield from block
+
+
+def good_and_junk(identity: int, camera: int, gallery: Labelled) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the true matches, from other cameras, and of what is left out of the ranking."""
+    same = (gallery.identities == identity) & (identity != DISTRACTOR)
+    junk = (same & (gallery.cameras == camera)) | (gallery.identities == JUNK)
+    return same & ~junk, junk
+
+
+def match_ranks(distances: np.ndarray, good: np.ndarray, junk: np.ndarray) -> np.ndarray:
+    """The 1-based ranks of the true matches once junk is removed. Ties keep the gallery's order."""
+    near = np.flatnonzero((distances <= distances[good].max(initial=-np.inf)) & ~junk)  # no others matter
+    return np.flatnonzero(good[near[np.argsort(distances[near], kind="stable")]]) + 1
+
+
+def average_precisions(ranks: np.ndarray) -> tuple[float, float]:
+    """Market-1501's own trapezoid AP, and the step AP that torchreid and others report."""
+    hits = np.arange(1, len(ranks) + 1)
+    at, before = hits / ranks, np.where(ranks > 1, (hits - 1) / np.maximum(ranks - 1, 1), 1)
+    return float(np.mean((at + before) / 2)), float(at.mean())
+
+
+def rank_queries(query: Labelled, gallery: Labelled) -> list[np.ndarray]:
+    """`match_ranks` for each query; empty for one with no true match."""
+    rows = zip(distance_rows(query.features, gallery.features), query.identities, query.cameras, strict=True)
+    return [match_ranks(row, *good_and_junk(identity, camera, gallery)) for row, identity, camera in rows]
+
+
+def score_ranks(ranks: list[np.ndarray]) -> dict[str, float]:
+    """CMC and mAP in percent. Every query needs a match."""
+    first = np.array([each[0] for each in ranks])
+    trapezoid, step = 100 * np.mean([average_precisions(each) for each in ranks], axis=0)
+    cmc = {f"rank{rank}": 100 * float(np.mean(first <= rank)) for rank in RANKS}
+    return {**cmc, "map": float(trapezoid), "map_step": float(step)}

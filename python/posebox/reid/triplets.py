@@ -1,0 +1,64 @@
+"""The fusion net's three inputs: the image, its PoseBox and the joints' confidences (section 3.3)."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from posebox.formats import netspec
+from posebox.formats.images import resize
+from posebox.formats.prototxt import Message
+from posebox.pose.estimator import PoseEstimator
+from posebox.pose.skeleton import FULL_BODY
+from posebox.reid.box import clean_keypoints, make_posebox
+from posebox.reid.settings import Box
+
+PIXELS, CONFIDENCE = "pixels", "confidence"  # the names of the net's inputs
+
+
+def crop_pose(estimator: PoseEstimator, image: np.ndarray, fill: Sequence[float]) -> np.ndarray:
+    """The keypoints of a pedestrian who takes up one of the `fill` shares of the crop's height."""
+    return estimator.estimate(
+        image, [estimator.person_height / (share * len(image)) for share in fill]
+    ).keypoints
+
+
+def stored_size(deploy: Message, data_layer: Message, side: int) -> tuple[int, int]:
+    """The width and height that images are resized to: the net's input, or `side` if the net crops them."""
+    shape = netspec.input_shapes(deploy).get(PIXELS, ())
+    if len(shape) != 4 or shape[1] != 6:
+        deploy.fail(f"a fusion net needs an input '{PIXELS}' of shape N x 6 x height x width")
+    crop = data_layer.child("transform_param").get("crop_size")
+    if crop and not (shape[2] == shape[3] == crop <= side):
+        data_layer.fail(f"crop_size must equal the deployed input's sides, and be at most resize = {side}")
+    return (side, side) if crop else (shape[3], shape[2])
+
+
+@dataclass(frozen=True)
+class TripletMaker:
+    """The one way in which a crop and its pose become the net's inputs, in training and after it."""
+
+    size: tuple[int, int]  # width, height
+    box: Box
+    seed: int
+
+    def __call__(self, image: np.ndarray, keypoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """height x width x 6 bytes, the image then its PoseBox, and the 14 confidences."""
+        # Seeded by the pixels, so that a crop's PoseBox does not depend on its name or its place in a batch.
+        rng = np.random.default_rng([self.seed, zlib.crc32(image.tobytes())])
+        posebox = make_posebox(image, keypoints, self.size, self.box, rng)
+        confidence = clean_keypoints(keypoints, np.ones(2))[:, 2].astype(np.float32)
+        return np.concatenate([resize(image, *self.size), posebox], axis=2), confidence
+
+
+def mirror_confidence(confidence: np.ndarray) -> np.ndarray:
+    """The confidences that go with a flipped image and PoseBox."""
+    return confidence[FULL_BODY.mirrored_joints]
+
+
+def training_order(crops: int, count: int, rng: np.random.Generator) -> list[tuple[int, bool]]:
+    """The first `count` (crop, mirrored) pairs of two shuffled epochs that show each crop both ways."""
+    mirrored = rng.random(crops) < 0.5
+    epochs = [(int(i), bool(flags[i])) for flags in (mirrored, ~mirrored) for i in rng.permutation(crops)]
+    return epochs[:count]
