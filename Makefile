@@ -1,0 +1,112 @@
+# The chain of stages. `make help` lists the targets and variables; docs/running.md explains them.
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:  # each stage already uses every core
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+
+ifndef PYTHON
+PYTHON := .venv/bin/python
+READY := .venv/installed
+endif
+OUTPUT ?= output
+
+# The tools read these from the environment, so a user's path never passes through a shell or a rule.
+export EXP ENGINE ITERS LIMIT MODEL LSP INRIA MARKET DATA OUTPUT EXPERIMENTS CAFFE_PYTHON
+RUN = PYTHONPATH="python$${PYTHONPATH:+:$$PYTHONPATH}" "$(PYTHON)"
+
+define HELP
+Start here
+  make demo                    both papers on generated data, in a few minutes
+  make test                    the tests (make lint: ruff and mypy)
+  make setup                   make .venv; the other targets do this when they need it
+
+Pose on LSP (EXP: paper, small)
+  make lsp-train               lsp-types > lsp-patches > lsp-net > lsp-ssvm > lsp-model
+  make lsp-eval                lsp-test-poses > strict PCP and PDJ
+
+Re-identification on Market-1501 (EXP: paper, paper-alexnet, fast, and more in experiments/market/)
+  make market-train            market-weights, market-train-poses > market-triplets > market-net > market-model
+  make market-eval             market-test-poses > market-features > CMC and mAP
+
+Variables
+  EXP=name                     the experiment (paper). With it, an -eval target trains what is missing
+  ENGINE=caffe                 what runs the nets
+  ITERS=n                      a shorter schedule, with its steps scaled to match
+  LIMIT=n                      a seeded subset of n images; the result is labelled partial
+  MODEL=folder                 evaluate this model; train nothing
+  LSP= INRIA= MARKET=          a data set's folder or archive (default: in data/)
+  OUTPUT=folder                where everything is written (output)
+  CAFFE_PYTHON=python          your own pycaffe, in place of the packaged one
+  PYTHON=python                your own environment, in place of .venv
+endef
+
+.PHONY: help setup demo test lint
+help:
+	@: $(info $(HELP))
+
+# ---- Set-up
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@command -v python3 >/dev/null || { echo "error: python3 is missing. Install Python 3.11 or newer."; exit 1; }
+	@python3 -c 'import sys; sys.exit(sys.version_info < (3, 11, 4))' || \
+	    { echo "error: Python 3.11.4 or newer is needed, and python3 is $$(python3 -V)."; exit 1; }
+	@python3 -c 'import ensurepip' 2>/dev/null || \
+	    { echo "error: python3 has no venv module. On Debian and Ubuntu, install python3-venv."; exit 1; }
+	@command -v $(firstword $(CXX)) >/dev/null || \
+	    { echo "error: a C++ compiler ($(CXX)) is missing; liblinear builds from source. Install g++."; exit 1; }
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+test: $(READY)
+	$(RUN) -m pytest
+
+lint: $(READY)
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+
+# ---- Stages
+# A stage's folder is named by a fingerprint of all that it reads. plan_stages.py lists the stages whose
+# folders are missing, in order, and only their tools run. Times of files play no part.
+
+tool.types       := learn_types
+tool.patches     := build_patches
+tool.weights     := import_weights
+tool.train_poses := estimate_train_poses
+tool.triplets    := build_triplets
+tool.net         := train_net
+tool.ssvm        := fit_ssvm
+tool.model       := pack_model
+tool.test_poses  := estimate_test_poses
+tool.features    := extract_features
+tool.eval        := evaluate_model
+
+POSE_STAGES := types patches net ssvm model test_poses eval
+REID_STAGES := weights train_poses triplets net model test_poses features eval
+
+run-%:
+	@$(RUN) tools/$(tool.$*).py $(SET)
+
+# The target for stage $2 of set $1. Evaluation always ends in its tool, which prints the table.
+define stage
+.PHONY: $1-$(subst _,-,$2)
+$1-$(subst _,-,$2): $$(READY)
+	@pending=$$$$($$(RUN) tools/plan_stages.py $1 $2) || exit; \
+	for stage in $$$${pending:-$(filter eval,$2)}; do $$(MAKE) SET=$1 run-$$$$stage || exit; done
+endef
+chain = $(foreach name,$2,$(eval $(call stage,$1,$(name)))) $(eval .PHONY: $1-train) $(eval $1-train: $1-model)
+
+$(call chain,lsp,$(POSE_STAGES))
+$(call chain,market,$(REID_STAGES))
+$(call chain,demo-pose,$(POSE_STAGES))
+$(call chain,demo-reid,$(REID_STAGES))
+
+# ---- The demo
+
+demo: $(READY)
+	@$(RUN) tools/generate_demo.py "$$OUTPUT/demo-data"
+	@$(MAKE) demo-pose-eval demo-reid-eval EXP=tiny DATA="$$OUTPUT/demo-data" ITERS= LIMIT= MODEL=
+	@$(RUN) tools/check_demo.py "$$OUTPUT"

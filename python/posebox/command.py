@@ -1,0 +1,86 @@
+"""What the scripts in tools/ share: arguments, messages, and errors without tracebacks."""
+
+import logging
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from posebox.errors import PoseboxError
+
+if TYPE_CHECKING:
+    from posebox.stages.chain import Request
+    from posebox.stages.stage import Stage
+
+DATA_SETS = ("LSP", "INRIA", "MARKET")
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show the library's progress, and end with one message if the user's input or machine is at fault."""
+    logger = logging.getLogger("posebox")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [logging.StreamHandler()]
+    try:
+        yield
+    except (PoseboxError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command carries on.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def user_path(text: str) -> Path:
+    """A path, whose ~ the shell may have left alone."""
+    return Path(text).expanduser()
+
+
+def request_parser(description: str | None) -> ArgumentParser:
+    """The options of a stage. Each defaults to the Make variable of its name, which Make exports."""
+    parser = ArgumentParser(
+        description=description, epilog="Each option defaults to the variable of its name."
+    )
+    parser.add_argument("set", help="lsp or market")
+    kind: Any
+    for name, kind, default, text in (
+        ("EXP", str, "", "the experiment (paper)"),
+        ("ENGINE", str, None, "the engine (the experiment's)"),
+        ("ITERS", _count, None, "a shorter schedule"),
+        ("LIMIT", _count, None, "use this many images of each split"),
+        ("MODEL", user_path, None, "evaluate this model; train nothing"),
+        ("DATA", user_path, "data", "where data sets are looked for (data)"),
+        ("OUTPUT", user_path, "output", "where outputs go (output)"),
+        ("EXPERIMENTS", user_path, "experiments", "where experiment files are (experiments)"),
+        *((name, user_path, None, "that set's folder or archive") for name in DATA_SETS),
+    ):
+        parser.add_argument(
+            f"--{name.lower()}", type=kind, default=os.environ.get(name) or default, help=text
+        )
+    return parser
+
+
+def make_request(options: dict) -> "Request":
+    """The request that parsed options make."""
+    from posebox.stages.chain import Request
+
+    paths = {name: options.pop(name.lower()) for name in DATA_SETS}
+    return Request(**options, paths={name: path for name, path in paths.items() if path})
+
+
+def run_stage(name: str, description: str | None) -> "Stage":
+    """Run one stage as the command line asks, and first whatever it reads that is missing."""
+    options = vars(request_parser(description).parse_args())
+    from posebox.stages.catalogue import open_stage
+
+    _, stage = open_stage(make_request(options), name)
+    stage.run()
+    return stage

@@ -1,0 +1,59 @@
+"""Skeletons, PoseBoxes and rank lists, as BGR images."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from posebox.datasets.lsp import JOINTS
+from posebox.formats.images import rescale, resize, scale_points
+from posebox.pose.metrics import STICKS
+
+HEIGHT, GAP = 192, 4
+WHITE, GREEN, RED = (255, 255, 255), (60, 170, 40), (40, 40, 220)
+# For the torso and head; then for the image's left and right.
+_COLOURS = {1: [(60, 220, 250)], 2: [(60, 90, 255), (255, 170, 40)]}
+
+
+def _fit(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return rescale(image, HEIGHT / len(image))
+
+
+def _frame(image: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
+    return cv2.copyMakeBorder(image, GAP, GAP, GAP, GAP, cv2.BORDER_CONSTANT, value=colour)
+
+
+def draw_skeleton(image: np.ndarray, joints: np.ndarray) -> np.ndarray:
+    """An image with the ten sticks of 14 joints drawn on it."""
+    canvas, factors = _fit(image)
+    points = dict(zip(JOINTS, scale_points(joints[:, :2], factors), strict=True))
+    for sticks in STICKS.values():
+        for ends, colour in zip(sticks, _COLOURS[len(sticks)], strict=True):
+            start, end = (
+                np.rint(np.mean([points[name] for name in end], 0)).astype(int).tolist() for end in ends
+            )
+            cv2.line(canvas, start, end, (0, 0, 0), 4, cv2.LINE_AA)
+            cv2.line(canvas, start, end, colour, 2, cv2.LINE_AA)
+    return canvas
+
+
+def draw_triplet(image: np.ndarray, keypoints: np.ndarray, posebox: np.ndarray) -> np.ndarray:
+    """A crop with its skeleton, beside its PoseBox."""
+    return np.hstack([draw_skeleton(image, keypoints), resize(posebox, HEIGHT // 2, HEIGHT)])
+
+
+def draw_rank_list(query: np.ndarray, found: Sequence[np.ndarray], correct: np.ndarray) -> np.ndarray:
+    """A query, then its nearest crops: green for the same person and red for another."""
+    colours = [WHITE, *(GREEN if each else RED for each in correct)]
+    crops = (resize(crop, HEIGHT // 3, 2 * HEIGHT // 3) for crop in (query, *found))
+    return np.hstack([_frame(crop, colour) for crop, colour in zip(crops, colours, strict=True)])
+
+
+def sheet(images: Sequence[np.ndarray], columns: int) -> np.ndarray:
+    """Images of one height, in rows on white."""
+    framed = [_frame(image, WHITE) for image in images]
+    rows = [np.hstack(framed[start : start + columns]) for start in range(0, len(framed), columns)]
+    width = max(row.shape[1] for row in rows)
+    return np.vstack(
+        [np.pad(row, [(0, 0), (0, width - row.shape[1]), (0, 0)], constant_values=255) for row in rows]
+    )

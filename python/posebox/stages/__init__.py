@@ -1,0 +1,1 @@
+"""Experiments, and the chains of content-addressed stages that Make runs."""

@@ -1,0 +1,81 @@
+"""An experiment's TOML file: it names a solver, and holds the settings that are not Caffe's."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from posebox.errors import PoseboxError, reading, suggest
+from posebox.formats.files import read_text
+from posebox.pose.settings import Augmentation, Patches, Search, Ssvm, Types
+from posebox.reid.settings import Box, Poses
+from posebox.report import published
+from posebox.settings import bounded, load_settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """What both tasks have."""
+
+    solver: str
+    stages: tuple[str, ...] = ()
+    engine: str = "caffe"
+    seed: int = bounded(0, 0, 2**31 - 1)
+    hours: float = bounded(0, 0)  # about how long Caffe takes over the full schedule on two cores
+    snapshot_gb: float = bounded(0, 0)  # about how much disk the snapshots take
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoseExperiment(Experiment):
+    """The first paper."""
+
+    augmentation: Augmentation = Augmentation()
+    types: Types = Types()
+    patches: Patches = Patches()
+    ssvm: Ssvm = Ssvm()
+    search: Search = Search()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReidExperiment(Experiment):
+    """The second paper."""
+
+    poses: Poses
+    posebox: Box = Box()
+    resize: int = bounded(256, 1)  # the side that images are resized to if the Data layer has a crop_size
+    weights: str = ""  # "hub:NAME" or a caffemodel; without it the net starts from its fillers
+    weights_advice: str = ""  # where to get that caffemodel, said when it is missing
+    descriptors: tuple[str, ...] = ("pie", "fc")  # the blobs that are scored; the first is the model's own
+    paper_rows: tuple[str, ...] = ()  # the rows of the paper's Table 1 to print beside them
+
+
+Kind = TypeVar("Kind", bound=Experiment)
+
+
+def _read_table(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """The file's settings laid over those of its `base`, with the solver's path relative to where we are."""
+    if path.resolve() in children:
+        raise PoseboxError(f"{path}: it is its own base")
+    with reading(path, "an experiment"):
+        table = tomllib.loads(read_text(path, "an experiment"))
+    if isinstance(table.get("solver"), str):
+        table["solver"] = os.path.relpath(path.parent.resolve() / table["solver"])
+    if "base" not in table:
+        return table
+    base = _read_table(path.parent / f"{table.pop('base')}.toml", (*children, path.resolve()))
+    for name, value in table.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(name), dict)
+        base[name] = base[name] | value if both_tables else value
+    return base
+
+
+def read_experiment(kind: type[Kind], path: Path) -> Kind:
+    """Read and check an experiment file."""
+    if not path.is_file():
+        known = ", ".join(sorted(each.stem for each in path.parent.glob("*.toml"))) or "none"
+        raise PoseboxError(f"{path}: no such experiment. Those beside it: {known}")
+    experiment = load_settings(kind, _read_table(path), path)
+    for row in set(getattr(experiment, "paper_rows", ())) - set(published.MARKET):
+        raise PoseboxError(f"{path}: the paper's Table 1 has no row '{row}'.{suggest(row, published.MARKET)}")
+    return experiment

@@ -1,0 +1,12 @@
+"""Pose: write the shuffled LMDBs of part and background patches."""
+
+from posebox.command import reporting, run_stage
+
+
+@reporting()
+def main() -> None:
+    run_stage("patches", __doc__)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+"""Re-identification: write the LMDBs of images, PoseBoxes and confidences."""
+
+from posebox.command import reporting, run_stage
+
+
+@reporting()
+def main() -> None:
+    run_stage("triplets", __doc__)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+"""Find the joints in the test images."""
+
+from posebox.command import reporting, run_stage
+
+
+@reporting()
+def main() -> None:
+    run_stage("test_poses", __doc__)
+
+
+if __name__ == "__main__":
+    main()

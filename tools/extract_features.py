@@ -1,0 +1,12 @@
+"""Re-identification: write the descriptors of the queries and the gallery."""
+
+from posebox.command import reporting, run_stage
+
+
+@reporting()
+def main() -> None:
+    run_stage("features", __doc__)
+
+
+if __name__ == "__main__":
+    main()

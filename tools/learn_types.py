@@ -1,0 +1,12 @@
+"""Pose: cluster each directed edge's relative positions into types."""
+
+from posebox.command import reporting, run_stage
+
+
+@reporting()
+def main() -> None:
+    run_stage("types", __doc__)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+"""Gather a trained net and all that it needs into a model's folder."""
+
+from posebox.command import reporting, run_stage
+
+
+@reporting()
+def main() -> None:
+    run_stage("model", __doc__)
+
+
+if __name__ == "__main__":
+    main()

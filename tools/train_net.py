@@ -1,0 +1,12 @@
+"""Train an experiment's net, resuming from its last snapshot."""
+
+from posebox.command import reporting, run_stage
+
+
+@reporting()
+def main() -> None:
+    run_stage("net", __doc__)
+
+
+if __name__ == "__main__":
+    main()
