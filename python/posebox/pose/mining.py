@@ -18,6 +18,7 @@ from posebox.pose.settings import Ssvm
 from posebox.pose.views import Views
 
 POSES_PER_IMAGE = 8
+LATENT_OVERLAP, LATENT_TYPE_RATIO = 0.6, 3
 BARRED = -1e4  # a log-probability that no pose would choose
 SCENE_SIDE = 5  # negatives are mined on windows of this many person sizes
 
@@ -44,23 +45,37 @@ class Examples:
     def misplaced(self, view: int) -> ScoreMaps:
         """The maps of a view, with every part barred from where it really is."""
         maps, cells = self.person(view)
-        rows, columns = np.indices(maps.unary.shape[1:])
-        distance = np.hypot(columns - cells[:, 0, None, None], rows - cells[:, 1, None, None])
-        maps.unary[distance < CLEARANCE * self.person_size / self.scorer.stride] = BARRED
+        maps.unary[np.hypot(*self._gaps(maps, cells)) < CLEARANCE] = BARRED
         return maps
+
+    def _gaps(self, maps: ScoreMaps, cells: np.ndarray) -> np.ndarray:
+        """How far each cell is from each part, in person sizes: (x, y) x parts x rows x columns."""
+        grid = np.indices(maps.unary.shape[1:])[::-1, None]
+        return np.abs(grid - cells.T[..., None, None]) * self.scorer.stride / self.person_size
+
+    def annotated(self, graph: Graph, view: int) -> np.ndarray:
+        """Phi of a view's labels: each part in its nearest cell, each edge of its nearest type."""
+        maps, cells = self.person(view)
+        types = assign_types(graph.skeleton.offsets(cells)[None], graph.centres)[0]
+        return graph.features(maps, Configuration(np.rint(cells).astype(int), types))
+
+    def latent(self, graph: Graph, view: int) -> np.ndarray:
+        """Phi of the best pose that is close to a view's labels, as in the authors' release."""
+        maps, cells = self.person(view)
+        shared = np.maximum(1 - self._gaps(maps, cells), 0).prod(0)  # the area that two parts' boxes share
+        distances = np.linalg.norm(graph.skeleton.offsets(cells)[:, None] - graph.centres, axis=-1)
+        near = distances <= LATENT_TYPE_RATIO * distances.min(1, keepdims=True)
+        allowed = ScoreMaps(
+            np.where(shared / (2 - shared) > LATENT_OVERLAP, maps.unary, BARRED),
+            np.where(near[..., None, None], maps.idpr, BARRED),
+        )
+        return graph.features(maps, Decoder(graph).decode(allowed)[1])
 
     def scene(self, image: np.ndarray, rng: np.random.Generator) -> ScoreMaps:
         """The maps of a random window of an image."""
         side = int(SCENE_SIDE * self.person_size)
         top, left = rng.integers(np.maximum(np.array(image.shape[:2]) - side, 0) + 1)
         return self.scorer(image[top : top + side, left : left + side])
-
-
-def annotated(graph: Graph, maps: ScoreMaps, cells: np.ndarray) -> np.ndarray:
-    """Phi of an annotated pose: each part in its nearest cell, each edge of its nearest type."""
-    types = assign_types(graph.skeleton.offsets(cells)[None], graph.centres)[0]
-    nearest = np.clip(np.rint(cells), 0, np.array(maps.unary.shape[:0:-1]) - 1).astype(int)
-    return graph.features(maps, Configuration(nearest, types))
 
 
 def mine(decoder: Decoder, maps: ScoreMaps) -> Iterator[np.ndarray]:

@@ -38,15 +38,16 @@ class Patches:
 
 @dataclass(frozen=True)
 class Ssvm:
-    """Eq. 8."""
+    """Eq. 8. The paper gives no C or floor; docs/pose.md says why these are not the release's."""
 
-    c: float = bounded(0.002, 1e-9)
+    c: float = bounded(2e-5, 1e-9)
     positive_weight: float = bounded(2, 1e-9)  # multiplies C for the positives
-    floor: float = bounded(0.001, 1e-9)  # the least unary, IDPR and quadratic weight
+    floor: float = bounded(0.004, 1e-9)  # the least unary, IDPR and quadratic weight
     positives: int = bounded(2000, 1)  # views of the validation photos
+    latent: bool = False  # take the best pose near the labels, as the release does, not the labels
     negative_images: int = bounded(1000, 1)
     negatives_from_photos: float = bounded(0, 0, 1)  # of those; all, if no person-free images are given
-    rounds: int = bounded(10, 1)  # the images are mined in this many parts, with a fit after each
+    rounds: int = bounded(20, 1)  # the images are mined in this many parts, with a fit after each
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from posebox.parallel import thread_map
 from posebox.pose import metrics
 from posebox.pose.estimator import PoseEstimator, describe
 from posebox.pose.graph import Graph
-from posebox.pose.mining import Examples, annotated, learn_weights
+from posebox.pose.mining import Examples, learn_weights
 from posebox.pose.photos import read_scene
 from posebox.pose.predictions import read_predictions, write_poses
 from posebox.pose.score_maps import PartScorer, ScoreMaps
@@ -58,7 +58,7 @@ class PoseChain(PoseTraining):
         examples, graph = self.examples()
         views = self.rng("positives").permutation(len(examples.views))[: settings.positives][:limit]
         count = min(settings.negative_images, limit or settings.negative_images)
-        phis = thread_map(lambda view: annotated(graph, *examples.person(view)), views)
+        phis = thread_map(partial(examples.latent if settings.latent else examples.annotated, graph), views)
         positives = list(track(phis, "positives", len(views)))
         negatives = track(self._negatives(examples, count), "mining", count)
         graph, mined = learn_weights(graph, positives, negatives, count, settings)
