@@ -2,9 +2,12 @@
 
 import mmap
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import ClassVar
+from weakref import WeakValueDictionary
 
 import lmdb
 import numpy as np
@@ -28,10 +31,10 @@ def encode_datum(array: np.ndarray, label: int) -> bytes:
 
 
 def decode_datum(value: bytes) -> tuple[np.ndarray, int]:
-    """The channels x height x width array of a Datum, and its label."""
+    """The channels x height x width array of a Datum, or its encoded image's bytes, and its label."""
     datum = Datum.FromString(value)
     array = np.frombuffer(datum.data, np.uint8) if datum.data else np.array(datum.float_data, np.float32)
-    return array.reshape(datum.channels, datum.height, datum.width), datum.label
+    return array if datum.encoded else array.reshape(datum.channels, datum.height, datum.width), datum.label
 
 
 def database_size(count: int, datum_bytes: int) -> int:
@@ -57,17 +60,34 @@ def write_database(path: Path, datums: Iterable[bytes]) -> None:
         raise OSError(f"{path}: cannot write the LMDB: {error}") from error
 
 
-def count_entries(path: Path) -> int:
-    """The number of Datums in an LMDB."""
-    with reading(path, "an LMDB", lmdb.Error), lmdb.open(str(path), readonly=True, lock=False) as database:
-        return database.stat()["entries"]
+class Database:
+    """An LMDB's values by their position in key order. Use `open`: a process may open an LMDB only once."""
 
+    _opened: ClassVar[WeakValueDictionary[Path, "Database"]] = WeakValueDictionary()
 
-def read_database(path: Path) -> Iterator[tuple[np.ndarray, int]]:
-    """Every Datum of an LMDB, in key order."""
-    with (
-        reading(path, "an LMDB", lmdb.Error),
-        lmdb.open(str(path), readonly=True, lock=False) as database,
-        database.begin() as transaction,
-    ):
-        yield from (decode_datum(value) for _, value in transaction.cursor())
+    def __init__(self, path: Path) -> None:
+        with reading(path, "an LMDB", lmdb.Error):
+            self._environment = lmdb.open(str(path), readonly=True, lock=False)
+            if (path / "data.mdb").stat().st_size <= self._environment.info()["last_pgno"] * mmap.PAGESIZE:
+                raise ValueError("it is cut short")  # reading past its end would kill the process
+            self._count = self._environment.stat()["entries"]
+
+    @classmethod
+    def open(cls, path: Path) -> "Database":
+        """Open an LMDB for reading, from any number of threads."""
+        path = path.resolve()
+        return cls._opened[path] if path in cls._opened else cls._opened.setdefault(path, cls(path))
+
+    @cached_property
+    def _keys(self) -> list[bytes]:
+        with self._environment.begin() as transaction:
+            return list(transaction.cursor().iternext(values=False))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> bytes:
+        with self._environment.begin() as transaction:
+            if index == 0 and (cursor := transaction.cursor()).first():  # without listing every key
+                return cursor.value()
+            return transaction.get(self._keys[index], b"")

@@ -12,11 +12,11 @@ SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 ImageLike = str | Path | np.ndarray
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_image(path: Path, grey: bool = False) -> np.ndarray:
     """Decode an image as it is displayed."""
     with reading(path, "an image"):
         data = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    image = cv2.imdecode(data, cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR) if data.size else None
     if image is None:
         raise PoseboxError(f"{path}: cannot be read as an image: it is empty, cut short or of another kind")
     return image

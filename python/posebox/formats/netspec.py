@@ -1,45 +1,72 @@
 """Questions about a parsed net: which layers a state selects, what it reads and what it predicts."""
 
 from collections.abc import Collection
-from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from posebox.errors import suggest
 from posebox.formats.prototxt import Message
+from posebox.formats.schema import enum_name, typed
 
 DEPLOY = "deploy"  # the stage that swaps a net's Data and loss layers for Input layers
 
 
-def _matches(rule: Message, phase: str, stages: Collection[str], level: int) -> bool:
+def _matches(rule: Any, phase: str, stages: Collection[str], level: int) -> bool:
     return (
-        rule.get("phase", phase) == phase
-        and rule.get("min_level", level) <= level <= rule.get("max_level", level)
-        and all(stage in stages for stage in rule.all("stage"))
-        and not any(stage in stages for stage in rule.all("not_stage"))
+        (not rule.HasField("phase") or enum_name(rule, "phase") == phase)
+        and (not rule.HasField("min_level") or level >= rule.min_level)
+        and (not rule.HasField("max_level") or level <= rule.max_level)
+        and all(stage in stages for stage in rule.stage)
+        and not any(stage in stages for stage in rule.not_stage)
     )
 
 
-def select(net: Message, phase: str, stages: Collection[str] = (), level: int = 0) -> Message:
-    """A copy of the net with only the layers that run in this state, and without their rules."""
-    net = deepcopy(net)
-    kept = []
+def _rules(layer: Message) -> Any:
+    """A layer's include and exclude rules, checked here because no engine sees them afterwards."""
+    fields = [entry for entry in layer.fields if entry.name in ("name", "include", "exclude")]
+    rules = typed(Message(fields, layer.file, layer.line), "LayerParameter")
+    if rules.include and rules.exclude:
+        layer.fail("has both include and exclude rules; Caffe allows one kind")
+    return rules
+
+
+def select_state(net: Message, phase: str, state: Message) -> Message:
+    """A copy of the net with only the layers that run, and without their rules.
+
+    As in Caffe, `state` is laid over the net's own.
+    """
+    merged, kept = typed(net.child("state"), "NetState"), []
+    merged.MergeFrom(typed(state, "NetState"))
     for layer in net.all("layer"):
-        include, exclude = layer.all("include"), layer.all("exclude")
-        if include and exclude:
-            layer.fail("has both include and exclude rules; Caffe allows one kind")
-        if any(_matches(rule, phase, stages, level) for rule in include or exclude) == bool(include):
-            layer.set("include")
-            layer.set("exclude")
-            kept.append(layer)
-    net.set("layer", *kept)
-    return net
+        rules = _rules(layer)
+        matched = any(
+            _matches(rule, phase, merged.stage, merged.level) for rule in rules.include or rules.exclude
+        )
+        if matched == bool(rules.include):
+            kept.append(layer.copy(without=("include", "exclude")))
+    selected = net.copy(without=("state", "layer"))
+    selected.set("layer", *kept)
+    return selected
+
+
+def select(net: Message, phase: str, stages: Collection[str] = ()) -> Message:
+    """The layers that run in a phase with some stages on."""
+    return select_state(net, phase, Message.of(stage=list(stages)))
+
+
+def check_stages(net: Message, stages: Collection[str]) -> None:
+    """Refuse a stage that no rule mentions, since a misspelt ablation would silently be the full net."""
+    known = stage_names(net)
+    for stage in set(stages) - known:
+        net.fail(f"no layer has a rule for the stage '{stage}'.{suggest(stage, known)}")
 
 
 def stage_names(net: Message) -> set[str]:
     """Every stage that the net's rules mention."""
-    rules = [rule for layer in net.all("layer") for rule in layer.all("include") + layer.all("exclude")]
-    return {stage for rule in rules for stage in rule.all("stage") + rule.all("not_stage")}
+    rules = [rule for each in map(_rules, net.all("layer")) for rule in (*each.include, *each.exclude)]
+    return {stage for rule in rules for stage in (*rule.stage, *rule.not_stage)}
 
 
 def layers_of(net: Message, kind: str) -> list[Message]:

@@ -1,6 +1,7 @@
 """Protobuf's text format, without a schema, so that the fields of any fork of Caffe pass through."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -48,6 +49,12 @@ class Message:
             message.set(name, *(value if isinstance(value, list) else [value]))
         return message
 
+    def copy(self, without: Collection[str] = ()) -> "Message":
+        """A deep copy, less some fields."""
+        kept = (entry for entry in self.fields if entry.name not in without)
+        fields = [e._replace(value=e.value.copy()) if isinstance(e.value, Message) else e for e in kept]
+        return Message(fields, self.file, self.line)
+
     def __contains__(self, name: str) -> bool:
         return any(entry.name == name for entry in self.fields)
 
@@ -61,7 +68,8 @@ class Message:
 
     def child(self, name: str) -> "Message":
         """A nested message; an empty one if it is absent."""
-        return self.get(name, Message([], self.file, self.line))
+        child = self.get(name, Message([], self.file, self.line))
+        return child if isinstance(child, Message) else self.fail(f"{name} needs braces")
 
     def set(self, name: str, *values: Any) -> None:
         """Replace a field's values, keeping its place. With no values, remove it."""
@@ -70,12 +78,15 @@ class Message:
         self.fields = [entry for entry in self.fields if entry.name != name]
         self.fields[place:place] = [Field(name, value, line) for value in values]
 
-    def fail(self, cause: str, line: int = 0) -> NoReturn:
-        """Raise an error that points at this message, or at one of its lines."""
+    def place(self, line: int = 0) -> str:
+        """The file, the line and, for a layer, its name: how a message about this one begins."""
         line = line or self.line
-        place = f"{self.file}:{line}" if line else self.file
-        layer = f" layer '{self.get('name')}':" if self.line and "name" in self and "type" in self else ""
-        raise PoseboxError(f"{place}:{layer} {cause}")
+        layer = f" layer '{self.get('name')}':" if self.line and "name" in self else ""
+        return f"{self.file}:{line}:{layer}" if line else f"{self.file}:"
+
+    def fail(self, cause: str, line: int = 0, error: type[PoseboxError] = PoseboxError) -> NoReturn:
+        """Raise an error that points at this message, or at one of its lines."""
+        raise error(f"{self.place(line)} {cause}")
 
 
 class _Parser:

@@ -1,14 +1,13 @@
 """A solver and its net, and the one step that resolves them into the files that really run."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from posebox.errors import suggest
 from posebox.formats import netspec
 from posebox.formats.files import digest
 from posebox.formats.prototxt import Message, dump, read_prototxt, write_prototxt
+from posebox.formats.upgrade import read_net
 
 # Solver fields that change what is logged or kept, and not the weights that come out.
 _REPORTING = ("net", "display", "average_loss", "snapshot", "snapshot_prefix")
@@ -45,10 +44,10 @@ class Recipe:
         full = solver.get("max_iter")
         if not isinstance(solver.get("net"), str) or not isinstance(full, int) or full < 1:
             solver.fail("a solver needs a net and a positive max_iter")
-        net = read_prototxt(path.parent / solver.get("net"))
-        known = netspec.stage_names(net)
-        for stage in set(stages) - known:
-            net.fail(f"no layer has a rule for the experiment's stage '{stage}'.{suggest(stage, known)}")
+        if "train_state" in solver or "test_state" in solver:
+            solver.fail("list stages in the experiment file, from which train_state and test_state are set")
+        net = read_net(path.parent / solver.get("net"))
+        netspec.check_stages(net, stages)
         if iterations:
             scale_schedule(solver, iterations)
         return cls(solver, net, stages, full)
@@ -88,15 +87,13 @@ class Recipe:
 
     def fingerprint(self) -> str:
         """Changes only with what training computes: not with comments, layout or unused stages."""
-        solver = deepcopy(self.solver)
-        for name in _REPORTING:
-            solver.set(name)
+        solver = self.solver.copy(without=_REPORTING)
         nets = [self.train, self.test] if "test_iter" in solver else [self.train]
         return digest([dump(message, canonical=True) for message in (solver, *nets)])
 
     def with_classes(self, classes: int) -> Message:
         """The net with each classifier as wide as the labels."""
-        net = deepcopy(self.net)
+        net = self.net.copy()
         for layer in netspec.classifiers(net):
             layer.child("inner_product_param").set("num_output", classes)
         return net
@@ -111,7 +108,7 @@ class Recipe:
     def resolve(self, folder: Path, databases: Path, classes: int, seed: int) -> Path:
         """Write the net and solver that run, for either engine or `caffe train`. Gives the solver."""
         folder = folder.resolve()
-        net, solver = self.with_classes(classes), deepcopy(self.solver)
+        net, solver = self.with_classes(classes), self.solver.copy(without=["snapshot_after_train"])
         for layer in netspec.layers_of(net, "Data"):
             param = layer.child("data_param")
             param.set("source", str(databases.resolve() / param.get("source", "")))

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import replacing
+from posebox.formats.prototxt import Message
 from posebox.formats.schema import message_class
 
 Weights = dict[str, list[np.ndarray]]
@@ -31,7 +32,7 @@ def fill_blob(blob: Any, array: np.ndarray) -> None:
     blob.data.append(np.asarray(array, "<f4").tobytes())
 
 
-def _read_hdf5(path: Path) -> Weights:
+def _read_hdf5(path: Path, net: Message) -> Weights:
     weights: dict[str, dict[int, np.ndarray]] = {}
 
     def visit(name: str, item: Any) -> None:
@@ -41,17 +42,25 @@ def _read_hdf5(path: Path) -> Weights:
 
     with h5py.File(path) as file:
         file["data"].visititems(visit)
-    return {layer: [blobs[i] for i in sorted(blobs)] for layer, blobs in weights.items()}
+    shared: dict[str, np.ndarray] = {}
+    for layer in net.all("layer"):
+        for index, param in enumerate(layer.all("param")):
+            name, blobs = param.get("name"), weights.setdefault(layer.get("name"), {})
+            if name and index in blobs:
+                shared.setdefault(name, blobs[index])
+            elif name in shared:
+                blobs[index] = shared[name]
+    return {layer: [blobs[i] for i in sorted(blobs)] for layer, blobs in weights.items() if blobs}
 
 
-def read_weights(path: Path) -> Weights:
-    """Read a caffemodel. As in Caffe, its content says whether it is HDF5."""
+def read_weights(path: Path, net: Message | None = None) -> Weights:
+    """Read a caffemodel of either kind. HDF5 holds a shared blob once, so `net` says who else has it."""
     with reading(path, "a caffemodel", DecodeError, KeyError):
         if h5py.is_hdf5(path):
-            weights = _read_hdf5(path)
+            weights = _read_hdf5(path, net or Message())
         else:
-            net = message_class("NetParameter").FromString(path.read_bytes())
-            layers = [layer for layer in (*net.layers, *net.layer) if layer.blobs]
+            saved = message_class("NetParameter").FromString(path.read_bytes())
+            layers = [layer for layer in (*saved.layers, *saved.layer) if layer.blobs]
             weights = {layer.name: [blob_to_array(blob) for blob in layer.blobs] for layer in layers}
     if not weights:
         raise PoseboxError(f"{path}: cannot be read as a caffemodel: it holds no weights")
@@ -59,14 +68,19 @@ def read_weights(path: Path) -> Weights:
 
 
 def write_weights(path: Path, weights: Weights) -> None:
-    """Write a binary caffemodel."""
-    net = message_class("NetParameter")()
-    for name, arrays in weights.items():
-        layer = net.layer.add(name=name)
-        for array in arrays:
-            fill_blob(layer.blobs.add(), array)
+    """Write a caffemodel: HDF5 if its name ends in .h5, and else binary."""
     with replacing(path) as partial:
-        partial.write_bytes(net.SerializeToString())
+        if path.suffix == ".h5":
+            with h5py.File(partial, "w") as file:
+                for name, arrays in weights.items():
+                    file.update({f"data/{name}/{index}": array for index, array in enumerate(arrays)})
+        else:
+            net = message_class("NetParameter")()
+            for name, arrays in weights.items():
+                layer = net.layer.add(name=name)
+                for array in arrays:
+                    fill_blob(layer.blobs.add(), array)
+            partial.write_bytes(net.SerializeToString())
 
 
 def _fits(found: Shape, wanted: Shape) -> bool:

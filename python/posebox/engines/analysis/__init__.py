@@ -1,0 +1,1 @@
+"""What a net is, worked out from its prototxt alone: its wiring, shapes and faults."""
