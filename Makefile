@@ -30,7 +30,8 @@ Re-identification on Market-1501 (EXP: paper, paper-alexnet, fast, and more in e
 
 Variables
   EXP=name                     the experiment (paper). With it, an -eval target trains what is missing
-  ENGINE=caffe                 what runs the nets
+  ENGINE=caffe|torch           what runs the nets (the experiment's choice)
+  TORCHRUN="options"           train data-parallel on the torch engine, as in --nproc-per-node=4
   ITERS=n                      a shorter schedule, with its steps scaled to match
   LIMIT=n                      a seeded subset of n images; the result is labelled partial
   MODEL=folder                 evaluate this model; train nothing
@@ -84,11 +85,13 @@ tool.test_poses  := estimate_test_poses
 tool.features    := extract_features
 tool.eval        := evaluate_model
 
+launcher.net = $(if $(TORCHRUN),-m torch.distributed.run $(TORCHRUN))
+
 POSE_STAGES := types patches net ssvm model test_poses eval
 REID_STAGES := weights train_poses triplets net model test_poses features eval
 
 run-%:
-	@$(RUN) tools/$(tool.$*).py $(SET)
+	@$(RUN) $(launcher.$*) tools/$(tool.$*).py $(SET)
 
 # The target for stage $2 of set $1. Evaluation always ends in its tool, which prints the table.
 define stage

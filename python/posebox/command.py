@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ DATA_SETS = ("LSP", "INRIA", "MARKET")
 def reporting() -> Iterator[None]:
     """Show the library's progress, and end with one message if the user's input or machine is at fault."""
     logger = logging.getLogger("posebox")
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.ERROR if rank() else logging.INFO)
     logger.handlers = [logging.StreamHandler()]
     try:
         yield

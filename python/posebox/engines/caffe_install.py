@@ -28,6 +28,11 @@ def is_packaged() -> bool:
     return (platform.system(), platform.machine()) == ("Linux", "x86_64")
 
 
+def own_caffe() -> str:
+    """The Python with the user's own pycaffe, if they name one."""
+    return os.environ.get("CAFFE_PYTHON", "")
+
+
 def cache_prefix() -> Path:
     """Where the packaged Caffe goes."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -70,13 +75,14 @@ def install_caffe(prefix: Path) -> None:
 
 def caffe_command() -> list[str]:
     """The command that starts a Python with pycaffe, installing one if it has to."""
-    if own := os.environ.get("CAFFE_PYTHON"):
+    if own := own_caffe():
         if not (found := shutil.which(Path(own).expanduser())):
             raise PoseboxError(f"{own}: CAFFE_PYTHON must name a Python program that can import caffe")
         return [str(found)]
     if not is_packaged():
         raise PoseboxError(
-            "Caffe is packaged for Linux on x86-64 only. Set CAFFE_PYTHON to a Python with your own pycaffe."
+            "Caffe is packaged for Linux on x86-64 only. "
+            "Use ENGINE=torch, or set CAFFE_PYTHON to a Python with your own pycaffe."
         )
     prefix = cache_prefix()
     install_caffe(prefix)

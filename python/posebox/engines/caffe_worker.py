@@ -110,8 +110,8 @@ class Session:
             self.net.forward(start=layer, end=layer)
         return None, []
 
-    def snapshot(self, _: list) -> tuple[Any, list]:
-        self.solver.snapshot()
+    def finish(self, _: list) -> tuple[Any, list]:
+        self.solver.solve()  # no steps are left, so this only takes the last snapshot and test
         return None, []
 
 

@@ -1,5 +1,6 @@
 """What an engine provides, and how one is chosen."""
 
+import shutil
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -7,11 +8,12 @@ from typing import Protocol
 
 import numpy as np
 
+from posebox.engines.caffe_install import is_packaged, own_caffe
 from posebox.errors import PoseboxError
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Shape, Weights
 
-ENGINES = {"caffe": "posebox.engines.pycaffe"}
+ENGINES = {"caffe": "posebox.engines.pycaffe", "torch": "posebox.engines.pytorch"}
 
 
 class Network(Protocol):
@@ -49,8 +51,11 @@ class Solver(Protocol):
     def restore(self, state: Path) -> None:
         """Carry on from a solver state, at its place in the data."""
 
-    def snapshot(self) -> None:
-        """Write the weights and the solver state now."""
+    def get_weights(self) -> Weights:
+        """Copies of every layer's parameters."""
+
+    def finish(self) -> None:
+        """After the last step, take the last snapshot and test."""
 
     def close(self) -> None:
         """Release the solver."""
@@ -62,8 +67,8 @@ class Engine(Protocol):
     def open_network(self, net: Message) -> Network:
         """Build a net whose stage rules are already applied."""
 
-    def open_solver(self, solver: Path, log: Path) -> Solver:
-        """Build a solver that appends to `log`."""
+    def open_solver(self, solver: Path, log: Path, mixed: bool = False) -> Solver:
+        """Build a solver that appends to `log`, in float32 or mixed precision."""
 
 
 def check_engine(name: str) -> None:
@@ -78,6 +83,14 @@ def load_engine(name: str) -> Engine:
     return import_module(ENGINES[name])
 
 
+def gpu_name() -> str:
+    """The GPU that PyTorch finds, if any. It is only imported to ask where there is an NVIDIA driver."""
+    if not shutil.which("nvidia-smi"):
+        return ""
+    cuda = import_module("torch").cuda
+    return cuda.get_device_name() if cuda.is_available() else ""
+
+
 def default_engine() -> str:
-    """The engine for a model when none is named."""
-    return "caffe"
+    """Caffe, the reference, unless it cannot be had or would leave a GPU idle."""
+    return "caffe" if own_caffe() or (is_packaged() and not gpu_name()) else "torch"

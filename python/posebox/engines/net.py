@@ -10,7 +10,8 @@ import numpy as np
 from posebox.engines.interface import load_engine
 from posebox.errors import PoseboxError, suggest
 from posebox.formats import netspec
-from posebox.formats.prototxt import Message, read_prototxt
+from posebox.formats.prototxt import Message
+from posebox.formats.upgrade import read_net
 from posebox.formats.weights import Weights, fit_weights, read_weights
 
 
@@ -24,13 +25,13 @@ class Net:
         self,
         prototxt: str | Path | Message,
         weights: str | Path | Weights | None = None,
-        engine: str = "caffe",
+        engine: str = "torch",
         stages: Sequence[str] = (),
     ) -> None:
-        net = prototxt if isinstance(prototxt, Message) else read_prototxt(Path(prototxt))
+        net = prototxt if isinstance(prototxt, Message) else read_net(Path(prototxt))
         self._file, self._lock = net.file, threading.Lock()
         source = weights if isinstance(weights, str | Path) else f"the weights for {net.file}"
-        arrays = read_weights(Path(weights)) if isinstance(weights, str | Path) else weights
+        arrays = read_weights(Path(weights), net) if isinstance(weights, str | Path) else weights
         stages = [stages] if isinstance(stages, str) else stages
         self._network = load_engine(engine).open_network(netspec.select(net, "TEST", stages))
         self.inputs, self.outputs = self._network.inputs, self._network.outputs

@@ -14,18 +14,20 @@ from typing import IO, Any
 import numpy as np
 
 from posebox.engines import caffe_worker
-from posebox.engines.caffe_install import caffe_command
+from posebox.engines.caffe_install import caffe_command, own_caffe
+from posebox.engines.launch import world_size
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
-from posebox.formats.database import count_entries
+from posebox.formats.database import Database
 from posebox.formats.prototxt import Message, read_prototxt, write_prototxt
+from posebox.formats.upgrade import read_net
 from posebox.formats.weights import Weights
 
 
 @cache
 def _has_gpu(*command: str) -> bool:
     """Whether this pycaffe can use a GPU. A build without one aborts when asked, so ask elsewhere."""
-    if not os.environ.get("CAFFE_PYTHON"):
+    if not own_caffe():
         return False
     probe = "import caffe; caffe.set_device(0)"
     return subprocess.run([*command, "-c", probe], capture_output=True).returncode == 0
@@ -49,11 +51,10 @@ def explain_abort(log: str, status: int, net: Message, file: object) -> str:
     elif "Traceback (most recent call last)" in log:
         cause = log.strip().splitlines()[-1]
         if "No module named" in cause:
-            file = os.environ.get("CAFFE_PYTHON", file)
+            file = own_caffe() or file
     else:
         cause = f"its process ended with status {status}" + (" (out of memory?)" if status == -9 else "")
-    place = f"{layer.file}:{layer.line}: layer '{layer.get('name')}'" if layer else file
-    return f"{place}: Caffe stopped: {cause.strip()}"
+    return f"{layer.place() if layer else f'{file}:'} Caffe stopped: {cause.strip()}"
 
 
 def _stop(process: subprocess.Popen, *resources: Any) -> None:
@@ -66,7 +67,9 @@ def _stop(process: subprocess.Popen, *resources: Any) -> None:
 class _Worker:
     """The parent's side of one worker process."""
 
-    def __init__(self, request: str, path: Path, net: Message, file: object, log: IO[bytes]) -> None:
+    def __init__(
+        self, request: str, path: Path, net: Message, file: object, log: IO[bytes], gpu: bool = True
+    ) -> None:
         command = caffe_command()
         self._net, self._file, self._log, self._log_start = net, file, log, log.tell()
         self._channel, theirs = socket.socketpair()
@@ -83,7 +86,7 @@ class _Worker:
         self._finalizer = weakref.finalize(
             self, _stop, self._process, self._process.stdin, self._channel, log
         )
-        found, _ = self.call(request, path=str(path), gpu=_has_gpu(*command))
+        found, _ = self.call(request, path=str(path), gpu=gpu and _has_gpu(*command))
         self.inputs, self.outputs = found["inputs"], found["outputs"]
         self.blob_shapes = {name: tuple(shape) for name, shape in found["blobs"].items()}
         self.param_shapes = {name: list(map(tuple, shapes)) for name, shapes in found["params"].items()}
@@ -132,10 +135,14 @@ class CaffeNetwork(_Worker):
 class CaffeSolver(_Worker):
     """A `caffe.Solver`."""
 
-    def __init__(self, path: Path, log: Path) -> None:
+    def __init__(self, path: Path, log: Path, mixed: bool = False) -> None:
+        if mixed or world_size() > 1:
+            raise PoseboxError(f"{path}: {'mixed precision' if mixed else 'torchrun'} needs ENGINE=torch")
         self._solver = read_prototxt(path)
-        net = read_prototxt(Path(self._solver.get("net"))) if "net" in self._solver else Message()
-        super().__init__("open_solver", path, net, path, log.open("a+b"))
+        net = read_net(Path(self._solver.get("net"))) if "net" in self._solver else Message()
+        super().__init__(
+            "open_solver", path, net, path, log.open("a+b"), self._solver.get("solver_mode") != "CPU"
+        )
 
     def step(self, count: int) -> dict[str, float]:
         return self.call("step", count=count)[0]
@@ -143,15 +150,15 @@ class CaffeSolver(_Worker):
     def restore(self, state: Path) -> None:
         """Caffe's state has no data position, so wind each LMDB on to within a batch of where it was."""
         batches = self.call("restore", path=str(state))[0] * self._solver.get("iter_size", 1)
-        net = netspec.select(self._net, "TRAIN", self._solver.child("train_state").all("stage"))
+        net = netspec.select_state(self._net, "TRAIN", self._solver.child("train_state"))
         for layer in netspec.layers_of(net, "Data"):
             param = layer.child("data_param")
             if param.get("backend") == "LMDB":
-                size, entries = param.get("batch_size"), count_entries(Path(param.get("source")))
+                size, entries = param.get("batch_size"), len(Database.open(Path(param.get("source"))))
                 self.call("skip_batches", layer=layer.get("name"), count=batches * size % entries // size)
 
-    def snapshot(self) -> None:
-        self.call("snapshot")
+    def finish(self) -> None:
+        self.call("finish")
 
 
 open_network = CaffeNetwork

@@ -2,10 +2,12 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from posebox.engines.interface import Solver, load_engine
+from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
 from posebox.formats.files import read_record, require_space, write_record
 from posebox.formats.prototxt import Message, read_prototxt
@@ -13,12 +15,14 @@ from posebox.formats.weights import fit_weights, read_weights
 from posebox.progress import log, track
 
 KEPT_SNAPSHOTS = 2
+LOG = "train.log"
 
 
 class Snapshots:
     """The snapshots that are known to be whole, oldest first, and the training time that they hold."""
 
-    def __init__(self, solver: Message) -> None:
+    def __init__(self, solver: Message, on_add: Callable[[], None]) -> None:
+        self._on_add = on_add
         self._prefix = Path(solver.get("snapshot_prefix"))
         self._suffix = ".h5" if solver.get("snapshot_format") == "HDF5" else ""
         self._record = self._prefix.with_name("snapshots.json")
@@ -42,12 +46,12 @@ class Snapshots:
         for path in self._prefix.parent.glob(f"{self._prefix.name}_iter_*"):
             if not path.name.startswith(kept):
                 path.unlink()
+        self._on_add()
 
 
-def _run(solver: Solver, settings: Message, snapshots: Snapshots, iteration: int) -> dict[str, float]:
+def _run(solver: Solver, settings: Message, snapshots: Snapshots, iteration: int) -> None:
     """Step in bursts of about a second, stopping at each snapshot to record it."""
-    last, interval = settings.get("max_iter"), settings.get("snapshot", 0)
-    burst, outputs = 1, {}
+    last, interval, burst = settings.get("max_iter"), settings.get("snapshot", 0), 1
     with track(None, "training", last, iteration) as bar:
         while iteration < last:
             stop = min(last, (iteration // interval + 1) * interval) if interval else last
@@ -63,21 +67,26 @@ def _run(solver: Solver, settings: Message, snapshots: Snapshots, iteration: int
                 )
             bar.set_postfix(outputs, refresh=False)
             bar.update(count)
-            if iteration == stop:
-                if not interval or iteration % interval:
-                    solver.snapshot()
+            if iteration == last:
+                solver.finish()
+            if iteration == stop and rank() == 0:
                 snapshots.add(iteration)
-    return outputs
 
 
-def train(path: Path, engine: str, initial: Path | None = None) -> tuple[Path, float]:
+def train(
+    path: Path,
+    engine: str,
+    initial: Path | None = None,
+    mixed: bool = False,
+    on_snapshot: Callable[[], None] = lambda: None,
+) -> tuple[Path, float]:
     """Train from the last whole snapshot, or from `initial` weights. Gives the caffemodel and the seconds."""
     settings = read_prototxt(path)
-    snapshots = Snapshots(settings)
+    snapshots = Snapshots(settings, on_snapshot)
     iteration = max(snapshots.iterations, default=0)
     if iteration < settings.get("max_iter"):
-        log.info("Log: %s", path.with_name("train.log"))
-        with closing(load_engine(engine).open_solver(path, path.with_name("train.log"))) as solver:
+        log.info("Log: %s", path.with_name(LOG))
+        with closing(load_engine(engine).open_solver(path, path.with_name(LOG), mixed)) as solver:
             size = 4 * sum(math.prod(shape) for shapes in solver.param_shapes.values() for shape in shapes)
             require_space(path.parent, 2 * size * (KEPT_SNAPSHOTS + 1), "training, for its snapshots,")
             if iteration:

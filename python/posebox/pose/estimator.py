@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posebox.engines.interface import default_engine
 from posebox.errors import reading
 from posebox.formats import model as model_files
 from posebox.formats.images import ImageLike, as_image, rescale, scale_points
@@ -53,7 +52,7 @@ def describe(graph: Graph, transform: Transform, search: Search, person_height: 
 class PoseEstimator:
     """Finds one person's joints in each image. Images are paths, or height x width x 3 BGR uint8 arrays."""
 
-    def __init__(self, model: str | Path, engine: str | None = None) -> None:
+    def __init__(self, model: str | Path, engine: str = "torch") -> None:
         folder, record = model_files.find_model(Path(model), "pose")
         with reading(folder / model_files.RECORD, "a pose model", KeyError, TypeError):
             tree = record["skeleton"]
@@ -72,7 +71,7 @@ class PoseEstimator:
             transform,
             skeleton,
             graph.centres.shape[1],
-            engine or default_engine(),
+            engine,
             self.search.windowed,
         )
 

@@ -1,6 +1,5 @@
 """The fully convolutional form of a patch net, derived from its prototxt (section 3, Computation)."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ class PatchNet:
         *layers, last = deploy.all("layer")
         if last.get("type") != "Softmax":
             last.fail("a deployed patch net must end in a Softmax")
-        net = deepcopy(deploy)
+        net = deploy.copy()
         net.set("layer", *layers)
         return cls(net, name, last.get("bottom"), shape[2])
 
@@ -60,7 +59,7 @@ def receptive_field(net: Message, blob: str) -> Reach:
 
 def make_sliding(net: Message, weights: Weights, shapes: dict[str, Shape]) -> tuple[Message, Weights]:
     """Turn each layer that spans its whole input into a window of that size, given the blobs' shapes."""
-    net, weights = deepcopy(net), dict(weights)
+    net, weights = net.copy(), dict(weights)
     for layer in net.all("layer"):
         kind, name = layer.get("type"), layer.get("name")
         channels, height, width = (*shapes.get(layer.get("bottom"), ())[1:], 1, 1, 1)[:3]

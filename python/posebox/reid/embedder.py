@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from posebox.engines.interface import default_engine
 from posebox.engines.net import Net
 from posebox.errors import PoseboxError, reading
 from posebox.formats import model as model_files
@@ -41,9 +40,9 @@ def describe(
 class Embedder:
     """Gives each crop's PIE. Crops are paths, or height x width x 3 BGR uint8 arrays."""
 
-    def __init__(self, model: str | Path, engine: str | None = None) -> None:
+    def __init__(self, model: str | Path, engine: str = "torch") -> None:
         self.folder, record = model_files.find_model(Path(model), "reid")
-        self.engine = engine or default_engine()
+        self.engine = engine
         with reading(self.folder / model_files.RECORD, "a re-identification model", KeyError, TypeError):
             width, height = record["size"]
             self.maker = TripletMaker(

@@ -1,12 +1,27 @@
 """Scores as Markdown tables, which read as well in a terminal as in the docs."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
+from posebox.engines.analysis.layer import show
+from posebox.engines.analysis.plan import Plan
 from posebox.report import published
 
 Rows = Mapping[str, Mapping[str, float]]
 _HEADINGS = {"map": "mAP (trapezoid)", "map_step": "mAP (step)"}
+
+
+def markdown(lines: list[list[str]], text_columns: int = 1) -> str:
+    """A table whose first line is its heading. Columns after the text ones are aligned right."""
+    columns = []
+    for index, (heading, *cells) in enumerate(zip(*lines, strict=True)):
+        width, is_text = max(3, *map(len, (heading, *cells))), index < text_columns
+        rule = "-" * (width - 1) + ("-" if is_text else ":")
+        columns.append(
+            [cell.ljust(width) if is_text else cell.rjust(width) for cell in (heading, rule, *cells)]
+        )
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
 
 
 def table(title: str, rows: Rows, decimals: int) -> str:
@@ -21,10 +36,18 @@ def table(title: str, rows: Rows, decimals: int) -> str:
         [title, *headings],
         *([name, *(cell(row.get(c)) for c in columns)] for name, row in rows.items()),
     ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    aligned = ([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for first, *rest in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in aligned)
+    return markdown(lines)
+
+
+def net_table(plan: Plan) -> str:
+    """Each layer's tops, with their shapes, and its parameters and multiply-adds."""
+    lines = [["layer", "type", "tops", "parameters", "multiply-adds"]]
+    for node in plan.nodes:
+        tops = ", ".join(f"{n} [{show(s)}]" for n, s in zip(node.layer.tops, node.sizes.tops, strict=True))
+        counts = (sum(prod(param.shape) for param in node.params), node.sizes.multiply_adds)
+        lines.append([node.layer.name, node.layer.type, tops, *(f"{n:,}" if n else "" for n in counts)])
+    totals = sum(prod(param.shape) for param in plan.params), sum(n.sizes.multiply_adds for n in plan.nodes)
+    return markdown([*lines, ["total, for one batch", "", "", *(f"{n:,}" for n in totals)]], text_columns=3)
 
 
 def pose_tables(name: str, scores: Rows, paper: bool) -> str:

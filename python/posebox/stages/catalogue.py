@@ -60,6 +60,7 @@ def plan(request: Request, name: str) -> list[str]:
             stage.link()
     pending = list(dict.fromkeys(stage.name for stage in goal.walk(pending=True)))
     if "net" in pending:
+        chain.check()  # now, and not after hours of building its data
         chain.announce_cost()
     if not pending:
         log.info("Up to date: %s", chain.home / name)

@@ -1,21 +1,24 @@
 """What the two papers' chains share: the user's request, the recipe, and the training stage."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Generic
 
 from posebox.datasets.source import Source
-from posebox.engines.interface import check_engine
-from posebox.engines.training import train
+from posebox.engines.analysis.check import Checker
+from posebox.engines.caffe_install import own_caffe
+from posebox.engines.interface import check_engine, default_engine
+from posebox.engines.training import LOG, train
 from posebox.formats.files import write_record
 from posebox.formats.model import digest_model, find_model, write_model
 from posebox.formats.prototxt import Message
 from posebox.formats.recipe import Recipe
 from posebox.progress import log
+from posebox.report.curves import report_training
 from posebox.stages.experiment import Kind, read_experiment
 from posebox.stages.machine import hardware
 from posebox.stages.stage import Facts, Stage
@@ -49,7 +52,7 @@ class Chain(ABC, Generic[Kind]):
         self.request, self.source = request, source
         self.file = request.experiments / request.set / f"{request.exp}.toml"
         self.settings = read_experiment(self.kind, self.file)
-        self.engine = request.engine or self.settings.engine
+        self.engine = request.engine or self.settings.engine or default_engine()
         self.seed = self.settings.seed
         # Another model's scores stay apart from the experiment's own.
         self.home = request.output / request.set / request.exp
@@ -78,12 +81,26 @@ class Chain(ABC, Generic[Kind]):
         """A stage of this experiment."""
         return Stage(name, inputs, reads, build, self.home, shared)
 
-    def training(self, classes: int, database: Stage, initial: Stage | None = None) -> Stage:
+    def check(self, loaded: Sequence[str] = ()) -> list[str]:
+        """Fail on a fault in the solver or the net. Gives the warnings, for layers that are not `loaded`."""
+        net = self.recipe.with_classes(self.classes)
+        checker = Checker(net, self.net_stages, self.engine, fork=bool(own_caffe()), loaded=loaded)
+        checker.check_solver(self.recipe.solver)
+        checker.check_all()
+        return list(checker.warnings)
+
+    def training(self, database: Stage, initial: Stage | None = None) -> Stage:
         """The stage that trains the net on an LMDB, from its fillers or from imported weights."""
+        mixed = self.settings.mixed_precision
 
         def build(folder: Path) -> Facts:
-            solver = self.recipe.resolve(folder, database.folder, classes, self.seed)
-            weights, seconds = train(solver, self.engine, initial.folder / INITIAL if initial else None)
+            for warning in self.check(initial.facts["copied"] if initial else ()):
+                log.warning("warning: %s", warning)
+            solver = self.recipe.resolve(folder, database.folder, self.classes, self.seed)
+            start = initial.folder / INITIAL if initial else None
+            weights, seconds = train(
+                solver, self.engine, start, mixed, partial(report_training, folder / LOG)
+            )
             return {
                 "weights": weights.name,
                 "engine": self.engine,
@@ -91,13 +108,15 @@ class Chain(ABC, Generic[Kind]):
                 "full_iterations": self.recipe.full_iterations,
                 "batch": self.recipe.batch,
                 "seconds": round(seconds, 1),
-                "hardware": hardware(),
+                "hardware": hardware(self.engine),
             }
 
         reads = [initial, database] if initial else [database]  # a failed import should come first
-        return self.stage(
-            "net", build, *reads, recipe=self.recipe.fingerprint(), engine=self.engine, seed=self.seed
+        engine = f"{self.engine}, mixed precision" if mixed else self.engine
+        stage = self.stage(
+            "net", build, *reads, recipe=self.recipe.fingerprint(), engine=engine, seed=self.seed
         )
+        return replace(stage, collective=True)
 
     def pack(self, folder: Path, deploy: Message, caveat: str, record: Facts, **training: object) -> None:
         """Write a model's folder, with the story of its training."""
@@ -127,7 +146,7 @@ class Chain(ABC, Generic[Kind]):
         caveats = {caveat, training.get("caveat", "")} - {""}
         if self.source.generated:
             caveats = {"the data is generated"}
-        evaluation = {"engine": self.engine, "seed": self.seed, "hardware": hardware()}
+        evaluation = {"engine": self.engine, "seed": self.seed, "hardware": hardware(self.engine)}
         evaluation["seconds"] = {stage.name: stage.facts["seconds"] for stage in timed}
         result = {
             "set": self.request.set,
@@ -148,12 +167,17 @@ class Chain(ABC, Generic[Kind]):
             )
         if hours > 10:
             log.info(
-                "For an answer sooner: %s, a shorter schedule with ITERS=N, or a GPU "
-                "(set CAFFE_PYTHON to a GPU build of pycaffe). It resumes if you stop it.",
+                "For an answer sooner: %s, a shorter schedule with ITERS=N, or a GPU (ENGINE=torch, or "
+                "CAFFE_PYTHON set to a GPU build of pycaffe). It resumes if you stop it.",
                 " or ".join(
                     f"EXP={name}" for name in ("fast", "small") if self.file.with_stem(name).exists()
                 ),
             )
+
+    @property
+    @abstractmethod
+    def classes(self) -> int:
+        """How wide the classifiers are."""
 
     @property
     @abstractmethod

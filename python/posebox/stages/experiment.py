@@ -20,7 +20,8 @@ class Experiment:
 
     solver: str
     stages: tuple[str, ...] = ()
-    engine: str = "caffe"
+    engine: str = ""  # without one: caffe, unless it cannot be had or would leave a GPU idle
+    mixed_precision: bool = False  # train in bfloat16 where that is safe; for the torch engine
     seed: int = bounded(0, 0, 2**31 - 1)
     hours: float = bounded(0, 0)  # about how long Caffe takes over the full schedule on two cores
     snapshot_gb: float = bounded(0, 0)  # about how much disk the snapshots take

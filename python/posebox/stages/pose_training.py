@@ -162,4 +162,4 @@ class PoseTraining(Chain[PoseExperiment]):
     def net(self) -> Stage:
         """The patch classifier."""
         _ = self.transform  # refuse now what could not be deployed afterwards
-        return self.training(self.classes, self.patches)
+        return self.training(self.patches)

@@ -95,18 +95,16 @@ class ReidTraining(Chain[ReidExperiment]):
         return find_model(self.request.output / name, "pose")[0]
 
     def poses(self, name: str, crops: list[Crop], model: Path, fill: tuple[float, ...]) -> Stage:
-        """The stage that finds the joints of some crops."""
+        """The stage that finds the joints of some crops. The engines agree, so either's serve both."""
 
         def build(folder: Path) -> Facts:
             estimator = PoseEstimator(model, self.engine)
             found = thread_map(lambda crop: crop_pose(estimator, read_image(crop.image), fill), crops)
             np.save(folder / "keypoints.npy", np.array(list(track(found, "poses", len(crops)))))
-            return {"crops": len(crops)}
+            return {"crops": len(crops), "engine": self.engine}
 
         images = digest_files(crop.image for crop in crops)
-        return self.stage(
-            name, build, shared=True, images=images, model=digest_model(model), fill=fill, engine=self.engine
-        )
+        return self.stage(name, build, shared=True, images=images, model=digest_model(model), fill=fill)
 
     @cached_property
     def train_poses(self) -> Stage:
@@ -200,4 +198,4 @@ class ReidTraining(Chain[ReidExperiment]):
     def net(self) -> Stage:
         _ = self.transform  # refuse now what could not be deployed afterwards
         initial = self.weights if self.settings.weights else None
-        return self.training(self.classes, self.triplets, initial)
+        return self.training(self.triplets, initial)

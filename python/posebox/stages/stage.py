@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from posebox.engines.launch import rank
 from posebox.formats.files import digest, locked, read_record, replacing, write_record
 from posebox.progress import log
 
@@ -25,6 +26,7 @@ class Stage:
     build: Callable[[Path], Facts]
     home: Path  # the experiment's folder
     shared: bool = False  # whether every experiment with the same inputs uses the one output
+    collective: bool = False  # whether every process that torchrun started takes part in `build`
 
     @cached_property
     def stamp(self) -> Facts:
@@ -65,6 +67,9 @@ class Stage:
         if not self.done:
             for stage in self.reads:
                 stage.run()
+            if self.collective and rank():  # the first process holds the lock, and keeps the record
+                self.build(self.folder)
+                return self.folder
             with locked(self.folder / ".lock"):
                 if not self.done:
                     log.info("== %s -> %s", self.name, self.folder)

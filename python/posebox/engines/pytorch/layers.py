@@ -1,0 +1,126 @@
+"""Caffe's layers as PyTorch functions. The plan has checked their shapes; autograd gives gradients."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from posebox.engines.analysis.shapes import crop_offsets, joining_axis
+from posebox.engines.pytorch import losses, normalisation
+from posebox.engines.pytorch.call import Call
+from posebox.engines.pytorch.device import in_layout
+from posebox.formats.schema import enum_name
+
+
+def convolution(call: Call, *bottoms: Tensor) -> list[Tensor]:
+    _, stride, pad, dilation = call.layer.window(call.node.bottoms[0])
+    convolve: Any = F.conv2d if call.layer.type == "Convolution" else F.conv_transpose2d
+    options = {"stride": stride, "padding": pad, "dilation": dilation, "groups": call.param.group}
+    return [convolve(in_layout(x), *call.weights, **options) for x in bottoms]
+
+
+def pooling(call: Call, x: Tensor) -> Tensor:
+    maximum = enum_name(call.param, "pool") == "MAX"
+    if call.param.global_pooling and not maximum:
+        return x.mean((2, 3), keepdim=True)
+    kernel, stride, pad, _ = call.layer.window(x.shape)
+    if any(2 * p > k for p, k in zip(pad, kernel, strict=True)):  # more than PyTorch pads by itself
+        x, pad = F.pad(x, (pad[1], pad[1], pad[0], pad[0]), value=-torch.inf if maximum else 0), (0, 0)
+    pool: Any = F.max_pool2d if maximum else F.avg_pool2d
+    top = pool(in_layout(x), kernel, stride, pad, ceil_mode=True)
+    height, width = call.node.sizes.tops[0][2:]
+    return top if top.shape[2:] == (height, width) else top[:, :, :height, :width]
+
+
+def inner_product(call: Call, x: Tensor) -> Tensor:
+    matrix, *bias = call.weights
+    return F.linear(x.flatten(call.param.axis), matrix.T if call.param.transpose else matrix, *bias)
+
+
+def relu(call: Call, x: Tensor) -> Tensor:
+    return F.leaky_relu(x, slope) if (slope := call.param.negative_slope) else x.relu()
+
+
+def power(call: Call, x: Tensor) -> Tensor:
+    base = x * call.param.scale + call.param.shift
+    return base if call.param.power == 1 else base**call.param.power
+
+
+def dropout(call: Call, x: Tensor) -> Tensor:
+    if not call.layer.training:
+        return x
+    # Every process draws the whole batch's mask and keeps its rows, so their number changes nothing.
+    ratio, rows = call.param.dropout_ratio, len(x) * call.team.size
+    draws = torch.rand((rows, *x.shape[1:]), generator=call.generator, device=x.device)[call.team.share(rows)]
+    return x * draws.ge_(ratio).div_(1 - ratio).to(x.dtype)
+
+
+def scale(call: Call, x: Tensor, *given: Tensor) -> Tensor:
+    """Scale and Bias."""
+    # Times 1, or a bias as large as x would share its gradient's memory with x's, which updates overwrite.
+    operands = [*given, *(weight * 1 for weight in call.weights)]
+    axes = operands[0].dim()
+    trailing = x.dim() - call.param.axis % x.dim() - axes if axes else 0
+    first, *bias = (operand.reshape((*operand.shape, *[1] * trailing)) for operand in operands)
+    if call.layer.type == "Bias":
+        return x + first
+    return torch.addcmul(bias[0], x, first) if bias else x * first
+
+
+def eltwise(call: Call, *bottoms: Tensor) -> Tensor:
+    operation = enum_name(call.param, "operation")
+    if operation == "MAX":  # in a tie, Caffe's gradient goes to the second bottom, and then to the earliest
+        return reduce(lambda best, x: torch.where(x > best, x, best), (bottoms[0], *bottoms[2:]), bottoms[1])
+    terms = [x * c for x, c in zip(bottoms, call.param.coeff, strict=True)] if call.param.coeff else bottoms
+    return reduce(torch.add if operation == "SUM" else torch.mul, terms)
+
+
+def slice_(call: Call, x: Tensor) -> Sequence[Tensor]:
+    axis = joining_axis(call.layer, x.shape)
+    return x.split([shape[axis] for shape in call.node.sizes.tops], axis)
+
+
+def crop(call: Call, x: Tensor, _: Tensor) -> Tensor:
+    spans = zip(crop_offsets(call.layer, x.shape), call.node.sizes.tops[0], strict=True)
+    return x[tuple(slice(start, start + size) for start, size in spans)]
+
+
+def reshape(call: Call, x: Tensor) -> Tensor:
+    """Reshape and Flatten."""
+    return x.reshape(call.node.sizes.tops[0])
+
+
+FUNCTIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
+    "Convolution": convolution,
+    "Deconvolution": convolution,
+    "Pooling": pooling,
+    "InnerProduct": inner_product,
+    "ReLU": relu,
+    "PReLU": lambda call, x: F.prelu(x, call.weights[0].reshape(-1)),
+    "ELU": lambda call, x: F.elu(x, call.param.alpha),
+    "Sigmoid": lambda call, x: x.sigmoid(),
+    "TanH": lambda call, x: x.tanh(),
+    "Power": power,
+    "LRN": normalisation.lrn,
+    "Dropout": dropout,
+    "BatchNorm": normalisation.batch_norm,
+    "Scale": scale,
+    "Bias": scale,
+    "Eltwise": eltwise,
+    "Concat": lambda call, *bottoms: torch.cat(bottoms, joining_axis(call.layer, bottoms[0].shape)),
+    "Slice": slice_,
+    "Split": lambda call, x: [x] * len(call.layer.tops),
+    "Flatten": reshape,
+    "Reshape": reshape,
+    "Crop": crop,
+    "Silence": lambda call, *bottoms: [],
+    "Softmax": lambda call, x: x.softmax(call.param.axis),
+    "SoftmaxWithLoss": losses.softmax_with_loss,
+    "EuclideanLoss": losses.euclidean,
+    "SigmoidCrossEntropyLoss": losses.sigmoid_cross_entropy,
+    "ContrastiveLoss": losses.contrastive,
+    "Accuracy": losses.accuracy,
+}

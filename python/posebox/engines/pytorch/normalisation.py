@@ -1,0 +1,82 @@
+"""BatchNorm, with Caffe's unnormalised running sums, and LRN."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from posebox.engines.pytorch.call import Call
+from posebox.engines.pytorch.device import Team, in_layout
+from posebox.formats.schema import enum_name
+
+
+def stored_statistics(sums: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The mean and variance that a BatchNorm's three blobs stand for; zeros if it has seen nothing."""
+    means, variances, weight = sums
+    factor = torch.where(weight == 0, 0, 1 / weight)
+    return means * factor, variances * factor
+
+
+def _over_team(
+    x: Tensor, gain: Tensor | None, bias: Tensor | None, eps: float, team: Team
+) -> tuple[Tensor, ...]:
+    """Normalise by the statistics of every process's rows. Also gives the mean and the unbiased variance."""
+    axes, count = [0, *range(2, x.dim())], x.numel() // x.shape[1] * team.size
+    mean = team.total(x.float().sum(axes, keepdim=True)) / count
+    centred = x - mean
+    variance = team.total(centred.square().sum(axes, keepdim=True)) / count
+    factor = (variance + eps).rsqrt()
+    y = centred * (factor if gain is None else factor * gain.view_as(mean))
+    y = y if bias is None else y + bias.view_as(mean)
+    return y, mean.flatten(), variance.flatten() * count / max(count - 1, 1)
+
+
+def batch_norm(call: Call, x: Tensor) -> Tensor:
+    """The weights are the three sums, and then the gain and bias of a Scale that is fused with it."""
+    sums, (gain, bias) = call.weights[:3], (*call.weights[3:], None, None)[:2]
+    eps = call.param.eps
+    if not call.layer.uses_batch_statistics:
+        y = F.batch_norm(x, *stored_statistics(sums), gain, bias, eps=eps)
+    else:
+        if call.team.size > 1 or x.numel() == x.shape[1]:  # PyTorch refuses one value a channel
+            y, mean, variance = _over_team(x, gain, bias, eps, call.team)
+        else:
+            mean, variance = torch.zeros_like(sums[0]), torch.zeros_like(sums[1])
+            y = F.batch_norm(x, mean, variance, gain, bias, training=True, momentum=1, eps=eps)
+        with torch.no_grad():
+            for total, latest in zip(sums, (mean, variance, mean.new_ones(1)), strict=True):
+                total.mul_(call.param.moving_average_fraction).add_(latest)
+    return y
+
+
+class _AcrossChannels(torch.autograd.Function):
+    """x (k + alpha/n sum x^2)^-beta. The sum over neighbouring channels is a 1x1 convolution by a band."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, band: Tensor, k: Tensor, beta: float) -> Tensor:
+        base = F.conv2d(x * x, band, k)
+        factor = base.log().mul_(-beta).exp_()  # several times faster than pow
+        ctx.save_for_backward(x, band, base, factor)
+        ctx.beta = beta
+        return x * factor
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        x, band, base, factor = ctx.saved_tensors
+        direct = factor * gradients[0]
+        spread = F.conv2d((direct * x).div_(base), band)
+        return direct.addcmul_(x, spread, value=-2 * ctx.beta), None, None, None
+
+
+def lrn(call: Call, x: Tensor) -> Tensor:
+    size, alpha, beta = call.param.local_size, call.param.alpha, call.param.beta
+    if enum_name(call.param, "norm_region") == "WITHIN_CHANNEL":  # Caffe ignores k here
+        return x * (1 + alpha * F.avg_pool2d(F.pad(x * x, [size // 2] * 4), size, 1)) ** -beta
+    channels = torch.arange(x.shape[1], device=x.device)
+    band = ((channels[:, None] - channels).abs() <= size // 2)[:, :, None, None] * (alpha / size)
+    with torch.autocast(x.device.type, enabled=False):
+        return _AcrossChannels.apply(
+            in_layout(x.float()), band, torch.full_like(band[:, 0, 0, 0], call.param.k), beta
+        )
