@@ -1,0 +1,59 @@
+"""The tree decoder against brute force, with Eq. 3 written out again from the paper."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+from posebox.pose.decoder import Decoder
+from posebox.pose.graph import Graph
+from posebox.pose.score_maps import ScoreMaps
+from posebox.pose.skeleton import FULL_BODY, Skeleton
+
+
+def random_problem(rng, skeleton, types, grid):
+    edges = len(skeleton.edges)
+    graph = Graph.starting(skeleton, rng.normal(0, 1.5, (edges, types, 2)))
+    weights = rng.normal(0, 0.5, len(graph.weights))
+    graph.weights[:] = np.where(graph.must_be_positive(), np.abs(weights) + 0.01, weights)
+    shapes = (len(skeleton.parts), *grid), (edges, types, *grid)
+    return graph, ScoreMaps(*(-rng.exponential(2, shape).astype(np.float32) for shape in shapes))
+
+
+def brute_force(graph, maps):
+    """The best score for each root cell. Given the cells, each directed edge's type is a free choice."""
+    w, (rows, columns) = graph.split(graph.weights), maps.unary.shape[1:]
+    best = np.full((rows, columns), -np.inf)
+    for cells in product(product(range(rows), range(columns)), repeat=len(maps.unary)):
+        score = w.bias[0] + sum(w.unary[i] * maps.unary[i][cell] for i, cell in enumerate(cells))
+        for edge, (i, j) in enumerate(graph.skeleton.edges):
+            dx, dy = (np.subtract(cells[j], cells[i])[::-1] - graph.centres[edge]).T
+            cost = (w.deformation[edge].reshape(-1, 4) * np.column_stack([dx**2, dx, dy**2, dy])).sum(1)
+            score += (w.idpr[edge] * maps.idpr[edge][:, *cells[i]] - cost).max()
+        best[cells[0]] = max(best[cells[0]], score)
+    return best
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_best_score_is_that_of_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    parts = int(rng.integers(2, 5))
+    parents = (-1, *(int(rng.integers(child)) for child in range(1, parts)))
+    skeleton = Skeleton((), (("", "", 0),) * parts, parents)
+    grid = rng.permutation([rng.integers(1, 3), rng.integers(1, {2: 12, 3: 6, 4: 4}[parts])])
+    graph, maps = random_problem(rng, skeleton, int(rng.integers(1, 8)), grid)
+    decoder, expected = Decoder(graph), brute_force(graph, maps)
+    np.testing.assert_allclose(decoder.subtree_scores(maps)[0], expected, rtol=1e-5, atol=1e-4)
+    assert graph.weights @ graph.features(maps, decoder.decode(maps)[1]) == pytest.approx(
+        expected.max(), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("types, grid", [(11, (13, 21)), (1, (9, 4)), (13, (1, 1))])
+def test_the_score_is_the_product_of_w_and_phi(types, grid):
+    graph, maps = random_problem(np.random.default_rng(types), FULL_BODY, types, grid)
+    decoder = Decoder(graph)
+    subtree = decoder.subtree_scores(maps)
+    for root in {0, subtree[0].argmax(), subtree[0].size - 1}:
+        phi = graph.features(maps, decoder.backtrack(maps, subtree, root))
+        assert graph.weights @ phi == pytest.approx(subtree[0].flat[root], rel=1e-5)

@@ -1,0 +1,95 @@
+"""From labelled photos to labelled patches."""
+
+import cv2
+import numpy as np
+import pytest
+
+from helpers import SHARED, needs_shared
+from posebox.datasets import lsp
+from posebox.datasets.figures import random_pose
+from posebox.formats.matlab import read_matrix
+from posebox.pose.patches import PatchSampler
+from posebox.pose.photos import Photo
+from posebox.pose.relations import assign_types, learn_types
+from posebox.pose.settings import Augmentation, Patches, Types
+from posebox.pose.skeleton import FULL_BODY
+from posebox.pose.views import draw_angles, hold_out, make_views, person_sizes
+
+
+def poses(count):
+    rng = np.random.default_rng(0)
+    return np.array([random_pose(rng, 0.3) for _ in range(count)]) * 150 + 120
+
+
+def test_the_tree_is_the_papers():
+    parents = "0 1 2 3 4 5 6 3 8 9 10 11 12 13 2 15 16 17 18 15 20 21 22 23 24 25"
+    assert " ".join(str(parent + 1) for parent in FULL_BODY.parents) == parents
+    assert (FULL_BODY.class_starts(11)[-1], FULL_BODY.class_starts(13)[-1]) == (6227, 9699)
+
+
+@needs_shared
+def test_labels_equal_the_published_observer_centric_ones():
+    data = lsp.read(SHARED / "data/lsp")
+    joints = np.array([person.joints for person in data.train + data.test])
+    np.testing.assert_array_equal(
+        joints, read_matrix(SHARED / "reference/pose/lsp_joints_oc.mat", "joints").T[..., :2] - 1
+    )
+    assert (len(data.train), data.test[0].image.name, data.caveat) == (1000, "im1001.jpg", "")
+    sizes = person_sizes(FULL_BODY, joints[:1000], 18)
+    assert np.percentile(sizes, [5, 50, 95]) == pytest.approx([37.5, 41.7, 49.9], abs=0.3)
+
+
+def test_every_view_is_observer_centric():
+    views = make_views(
+        FULL_BODY, lsp.to_observer_centric(poses(6)), np.arange(6), Augmentation(), np.random.default_rng(0)
+    )
+    seen = views.parts[:, FULL_BODY.joint_parts] @ views.matrix.mT
+    assert len(views) == 6 * 80
+    assert (np.linalg.det(views.matrix) < 0).mean() == 0.5
+    np.testing.assert_array_equal(lsp.to_observer_centric(seen), seen)
+
+
+def test_angles_go_round_the_circle_or_stay_mostly_upright():
+    rng = np.random.default_rng(0)
+    assert np.degrees(draw_angles(1, Augmentation(), rng))[0] == pytest.approx(np.arange(0, 360, 9))
+    degrees = np.abs(np.degrees(draw_angles(200, Augmentation(upright=0.8), rng)))
+    assert (degrees > 90).mean() == pytest.approx(0.1, abs=0.02)
+
+
+def test_no_photo_is_in_both_splits():
+    train, validation = hold_out(50, 0.1, np.random.default_rng(0))
+    assert (len(validation), sorted([*train, *validation])) == (5, list(range(50)))
+
+
+def test_types_find_planted_clusters():
+    rng = np.random.default_rng(0)
+    centres, planted = rng.normal(0, 10, (2, 4, 2)), rng.integers(4, size=(300, 2))
+    offsets = centres[np.arange(2), planted] + rng.normal(0, 0.1, (300, 2, 2))
+    learnt = learn_types(offsets, Types(4, 5), rng)
+    np.testing.assert_allclose(
+        learnt[np.arange(2), assign_types(offsets, learnt)], centres[np.arange(2), planted], atol=0.1
+    )
+
+
+@pytest.mark.parametrize("scenes", [[], [np.full((50, 50, 3), 9, np.uint8)]], ids=["photos", "scenes"])
+def test_a_patch_is_centred_on_its_part_and_background_on_none(scenes):
+    """The photo's blue and green are its x and y, so a patch's centre says where it was cut."""
+    rng, joints = np.random.default_rng(0), poses(1)
+    photo = cv2.merge([*np.indices((256, 256), np.uint8)[::-1], np.zeros((256, 256), np.uint8)])
+    views = make_views(FULL_BODY, joints, np.arange(1), Augmentation(angles=4, zoom=0.1), rng)
+    labels = 1 + np.arange(8 * 26).reshape(8, 26)
+    sampler = PatchSampler(
+        [Photo(photo, np.ones(2))], views, labels, scenes, 37, Patches(background=0.2), rng
+    )
+    patches = list(sampler.sample(10**6))
+    order = [label for _, label in patches if label]
+    assert sorted(order) == labels.ravel().tolist() != order
+    assert len(patches) == 260
+    for patch, label in patches:
+        centre = patch[:2, 18, 18]
+        if label:
+            assert centre == pytest.approx(views.parts.reshape(-1, 2)[label - 1], abs=0.6)
+        elif scenes:
+            assert (patch == 9).all()
+        else:
+            assert np.linalg.norm(views.parts[0] - centre, axis=1).min() > 10

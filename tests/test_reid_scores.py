@@ -1,0 +1,122 @@
+"""CMC, mAP and `posebox score-reid`."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.io import loadmat
+
+from helpers import ROOT, SHARED, needs_shared, posebox
+from posebox import PoseboxError
+from posebox.datasets import market
+from posebox.reid import metrics
+from posebox.reid.embedder import to_descriptor
+from posebox.reid.features import read_labels, read_pair, score_pair, write_features
+from posebox.reid.metrics import Labelled
+
+
+def walk_the_list(distances, identity, camera, gallery):
+    """The first match's rank and both APs, by walking down the whole sorted gallery."""
+    seen, precisions = [], [1.0]
+    for i in sorted(range(len(distances)), key=distances.__getitem__):
+        same = gallery.identities[i] == identity
+        if gallery.identities[i] != -1 and not (same and gallery.cameras[i] == camera):
+            seen.append(same)
+            precisions.append(sum(seen) / len(seen))
+    hits = [rank for rank, hit in enumerate(seen, 1) if hit]
+    return (
+        hits[0],
+        np.mean([(precisions[r - 1] + precisions[r]) / 2 for r in hits]),
+        np.mean([precisions[r] for r in hits]),
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_scores_equal_a_walk_down_the_sorted_gallery(seed, monkeypatch):
+    monkeypatch.setattr(metrics, "_BLOCK_DISTANCES", 1000)
+    rng = np.random.default_rng(seed)
+    query, gallery = (  # whole numbers, so that there are ties
+        Labelled(rng.integers(4, size=(n, 3)).astype("f4"), rng.integers(low, 8, n), rng.integers(3, size=n))
+        for n, low in ((20, 1), (150, -1))
+    )
+    rows = zip(query.features, query.identities, query.cameras, strict=True)
+    first, trapezoid, step = np.array(
+        [walk_the_list(np.square(gallery.features - x).sum(1), i, c, gallery) for x, i, c in rows]
+    ).T
+    expected = {f"rank{r}": first <= r for r in (1, 5, 10, 20)} | {"map": trapezoid, "map_step": step}
+    assert score_pair(query, gallery, "") == pytest.approx({k: 100 * v.mean() for k, v in expected.items()})
+
+
+@needs_shared
+def test_market_has_the_published_number_of_good_matches():
+    def column(name):
+        return next(
+            v for k, v in loadmat(SHARED / f"reference/reid/{name}.mat").items() if k[0] != "_"
+        ).ravel()
+
+    gallery = Labelled(None, column("testID"), column("testCam"))
+    queries = zip(column("queryID"), column("queryCam"), strict=True)
+    assert sum(metrics.good_and_junk(*query, gallery)[0].sum() for query in queries) == 49649
+
+
+def test_good_and_junk_matches_are_those_of_gt_query():
+    root = market.SOURCE.find(None, ROOT / "data", ROOT / "output/market/shared")
+    if root is None:
+        pytest.skip("Market-1501 is not in data/")
+    data = market.read(root)
+    gallery = Labelled(None, *np.array([(crop.identity, crop.camera) for crop in data.gallery]).T)
+    for crop in data.query:
+        good, junk = metrics.good_and_junk(crop.identity, crop.camera, gallery)
+        for name, mask in (("good", good), ("junk", junk & (gallery.identities != -1))):
+            listed = loadmat(root / "gt_query" / f"{crop.image.name.split('.')[0]}_{name}.mat")[
+                f"{name}_index"
+            ]
+            assert sorted(listed[listed > 0] - 1) == np.flatnonzero(mask).tolist(), crop.image  # 0 means none
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Once junk is gone, the matches rank second and third."""
+    names = ["0001_c1", "-1_c2", "0002_c2", "0001_c2", "0001_c3", "0000_c2"]
+    write_features(tmp_path / "q.h5", ["0001_c1s1.jpg"], np.zeros((1, 1)), "model")
+    write_features(tmp_path / "g.h5", [f"{name}s1.jpg" for name in names], np.arange(6.0)[:, None], "model")
+    return tmp_path / "q.h5", tmp_path / "g.h5"
+
+
+def test_the_command_prints_both_aps_with_their_names(files):
+    scores = json.loads(posebox("score-reid", *files, "--json").stdout)
+    trapezoid, step = (0 + 1 / 2 + 1 / 2 + 2 / 3) / 4, (1 / 2 + 2 / 3) / 2
+    cmc = {"rank1": 0, "rank5": 100, "rank10": 100, "rank20": 100}
+    assert scores == pytest.approx(cmc | {"map": 100 * trapezoid, "map_step": 100 * step})
+    assert "| mAP (trapezoid) | mAP (step) |" in posebox("score-reid", *files).stdout
+
+
+@pytest.mark.parametrize(
+    "name, features, model, message",
+    [
+        ("0001_c1", [np.nan], "model", "q.h5: the features of 0001_c1 are not finite"),
+        ("0001_c1", [0, 0], "model", "q.h5 is 2 wide and .*g.h5 is 1 wide"),
+        ("0001_c1", [0], "other", "come from different models"),
+        ("0002_c2", [0], "model", "1 of 1 queries have no match"),
+        ("alice", [0], "model", "q.h5: 'alice' does not start with an identity"),
+    ],
+)
+def test_faults_are_named(files, name, features, model, message):
+    write_features(files[0], [name], np.array([features]), model)
+    with pytest.raises(PoseboxError, match=message):
+        score_pair(*read_pair(*files), files[0])
+
+
+def test_labels_as_a_spreadsheet_saves_them(tmp_path):
+    (tmp_path / "clean.csv").write_text("name,person,camera\na.jpg,007,1\nb.jpg,007,2\nc.jpg,-1,2\n")
+    saved = "\ufeffLabels;;\r\n\r\nCamera;Name;Person\r\n1;a.jpg;7\r\n2;b.jpg; 007\r\n;;\r\n2;c.jpg;-1\r\n"
+    (tmp_path / "saved.csv").write_bytes(saved.encode())
+    labels = read_labels(tmp_path / "clean.csv")
+    assert labels["a.jpg"][0] == labels["b.jpg"][0] != labels["c.jpg"][0] == -1
+    assert read_labels(tmp_path / "saved.csv") == labels
+
+
+def test_a_descriptor_is_rectified_and_then_of_unit_length():
+    np.testing.assert_allclose(
+        to_descriptor(np.array([[3.0, -9, 4], [-1, -1, 0]])), [[0.6, 0, 0.8], [0, 0, 0]]
+    )
