@@ -11,18 +11,24 @@ endif
 OUTPUT ?= output
 
 # The tools read these from the environment, so a user's path never passes through a shell or a rule.
-export EXP ENGINE ITERS LIMIT MODEL LSP INRIA MARKET DATA OUTPUT EXPERIMENTS CAFFE_PYTHON
+export EXP ENGINE ITERS LIMIT MODEL LSP LSPET INRIA FLIC BUFFY MARKET DATA OUTPUT EXPERIMENTS CAFFE_PYTHON
 RUN = PYTHONPATH="python$${PYTHONPATH:+:$$PYTHONPATH}" "$(PYTHON)"
 
 define HELP
 Start here
   make demo                    both papers on generated data, in a few minutes
   make test                    the tests (make lint: ruff and mypy)
+  make bench                   time the two engines side by side
+  make gpu-check               check a GPU against the CPU, and time each net on it
   make setup                   make .venv; the other targets do this when they need it
 
-Pose on LSP (EXP: paper, small)
-  make lsp-train               lsp-types > lsp-patches > lsp-net > lsp-ssvm > lsp-model
-  make lsp-eval                lsp-test-poses > strict PCP and PDJ
+Pose (EXP: paper, fast, and on LSP small)
+  make lsp-train               lsp-types > lsp-patches or lsp-weights > lsp-net > lsp-ssvm > lsp-model
+  make lsp-eval                lsp-test-poses > strict PCP and PDJ; without EXP, of the shipped model
+  make lsp-ablations           the paper's Table 4, from one net
+  make flic-train flic-eval    the same stages on FLIC
+  make buffy-eval              a FLIC model on Buffy
+  make own-train own-eval      your own labels and skeleton, named in experiments/own/EXP.toml
 
 Re-identification on Market-1501 (EXP: paper, paper-alexnet, fast, and more in experiments/market/)
   make market-train            market-weights, market-train-poses > market-triplets > market-net > market-model
@@ -34,14 +40,15 @@ Variables
   TORCHRUN="options"           train data-parallel on the torch engine, as in --nproc-per-node=4
   ITERS=n                      a shorter schedule, with its steps scaled to match
   LIMIT=n                      a seeded subset of n images; the result is labelled partial
-  MODEL=folder                 evaluate this model; train nothing
-  LSP= INRIA= MARKET=          a data set's folder or archive (default: in data/)
+  MODEL=folder                 evaluate this model, or a shipped one by its name; train nothing
+  LSP= LSPET= INRIA= FLIC= BUFFY= MARKET=
+                               a data set's folder or archive (default: in data/)
   OUTPUT=folder                where everything is written (output)
   CAFFE_PYTHON=python          your own pycaffe, in place of the packaged one
   PYTHON=python                your own environment, in place of .venv
 endef
 
-.PHONY: help setup demo test lint
+.PHONY: help setup demo test lint bench gpu-check
 help:
 	@: $(info $(HELP))
 
@@ -69,6 +76,12 @@ lint: $(READY)
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 
+bench: $(READY)
+	@$(RUN) bench/time_engines.py --out "$$OUTPUT/bench.json"
+
+gpu-check: $(READY)
+	@$(RUN) bench/check_gpu.py
+
 # ---- Stages
 # A stage's folder is named by a fingerprint of all that it reads. plan_stages.py lists the stages whose
 # folders are missing, in order, and only their tools run. Times of files play no part.
@@ -84,10 +97,11 @@ tool.model       := pack_model
 tool.test_poses  := estimate_test_poses
 tool.features    := extract_features
 tool.eval        := evaluate_model
+tool.ablations   := ablate_model
 
 launcher.net = $(if $(TORCHRUN),-m torch.distributed.run $(TORCHRUN))
 
-POSE_STAGES := types patches net ssvm model test_poses eval
+POSE_STAGES := weights types patches net ssvm model test_poses eval ablations
 REID_STAGES := weights train_poses triplets net model test_poses features eval
 
 run-%:
@@ -98,11 +112,14 @@ define stage
 .PHONY: $1-$(subst _,-,$2)
 $1-$(subst _,-,$2): $$(READY)
 	@pending=$$$$($$(RUN) tools/plan_stages.py $1 $2) || exit; \
-	for stage in $$$${pending:-$(filter eval,$2)}; do $$(MAKE) SET=$1 run-$$$$stage || exit; done
+	for stage in $$$${pending:-$(filter eval ablations,$2)}; do $$(MAKE) SET=$1 run-$$$$stage || exit; done
 endef
 chain = $(foreach name,$2,$(eval $(call stage,$1,$(name)))) $(eval .PHONY: $1-train) $(eval $1-train: $1-model)
 
 $(call chain,lsp,$(POSE_STAGES))
+$(call chain,flic,$(POSE_STAGES))
+$(call chain,own,$(POSE_STAGES))
+$(call chain,buffy,model test_poses eval)
 $(call chain,market,$(REID_STAGES))
 $(call chain,demo-pose,$(POSE_STAGES))
 $(call chain,demo-reid,$(REID_STAGES))

@@ -20,8 +20,8 @@ needs_caffe = pytest.mark.skipif(
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmarks' files are not in ../shared")
 ENGINES = [pytest.param("caffe", marks=needs_caffe), "torch"]
 _MAKE_VARIABLES = (
-    "EXP", "ENGINE", "ITERS", "LIMIT", "MODEL", "LSP", "INRIA", "MARKET", "DATA", "OUTPUT", "EXPERIMENTS",
-    "MAKEFLAGS", "MAKELEVEL",
+    "EXP", "ENGINE", "ITERS", "LIMIT", "MODEL", "LSP", "LSPET", "INRIA", "FLIC", "BUFFY", "MARKET", "DATA",
+    "OUTPUT", "EXPERIMENTS", "TORCHRUN", "MAKEFLAGS", "MAKELEVEL",
 )  # fmt: skip
 
 

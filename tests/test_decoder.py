@@ -5,15 +5,18 @@ from itertools import product
 import numpy as np
 import pytest
 
+from posebox.pose.ablations import unary_only, without_idprs
 from posebox.pose.decoder import Decoder
 from posebox.pose.graph import Graph
 from posebox.pose.score_maps import ScoreMaps
 from posebox.pose.skeleton import FULL_BODY, Skeleton
 
 
-def random_problem(rng, skeleton, types, grid):
+def random_problem(rng, skeleton, types, grid, priors=False):
     edges = len(skeleton.edges)
     graph = Graph.starting(skeleton, rng.normal(0, 1.5, (edges, types, 2)))
+    if priors:
+        graph = without_idprs(graph, rng.normal(size=(9, edges, 2)))
     weights = rng.normal(0, 0.5, len(graph.weights))
     graph.weights[:] = np.where(graph.must_be_positive(), np.abs(weights) + 0.01, weights)
     shapes = (len(skeleton.parts), *grid), (edges, types, *grid)
@@ -29,7 +32,8 @@ def brute_force(graph, maps):
         for edge, (i, j) in enumerate(graph.skeleton.edges):
             dx, dy = (np.subtract(cells[j], cells[i])[::-1] - graph.centres[edge]).T
             cost = (w.deformation[edge].reshape(-1, 4) * np.column_stack([dx**2, dx, dy**2, dy])).sum(1)
-            score += (w.idpr[edge] * maps.idpr[edge][:, *cells[i]] - cost).max()
+            relation = w.priors[edge] if graph.has_priors else w.idpr[edge] * maps.idpr[edge][:, *cells[i]]
+            score += (relation - cost).max()
         best[cells[0]] = max(best[cells[0]], score)
     return best
 
@@ -41,8 +45,8 @@ def test_the_best_score_is_that_of_brute_force(seed):
     parents = (-1, *(int(rng.integers(child)) for child in range(1, parts)))
     skeleton = Skeleton((), (("", "", 0),) * parts, parents)
     grid = rng.permutation([rng.integers(1, 3), rng.integers(1, {2: 12, 3: 6, 4: 4}[parts])])
-    graph, maps = random_problem(rng, skeleton, int(rng.integers(1, 8)), grid)
-    decoder, expected = Decoder(graph), brute_force(graph, maps)
+    graph, maps = random_problem(rng, skeleton, int(rng.integers(1, 8)), grid, priors=seed % 4 == 0)
+    decoder, expected, maps = Decoder(graph), brute_force(graph, maps), graph.sees(maps)
     np.testing.assert_allclose(decoder.subtree_scores(maps)[0], expected, rtol=1e-5, atol=1e-4)
     assert graph.weights @ graph.features(maps, decoder.decode(maps)[1]) == pytest.approx(
         expected.max(), abs=1e-4
@@ -57,3 +61,11 @@ def test_the_score_is_the_product_of_w_and_phi(types, grid):
     for root in {0, subtree[0].argmax(), subtree[0].size - 1}:
         phi = graph.features(maps, decoder.backtrack(maps, subtree, root))
         assert graph.weights @ phi == pytest.approx(subtree[0].flat[root], rel=1e-5)
+
+
+def test_unary_only_puts_each_part_in_its_own_best_cell():
+    rng = np.random.default_rng(0)
+    full, maps = random_problem(rng, FULL_BODY, 3, (5, 7))
+    graph = unary_only(full, rng.normal(size=(20, 50, 2)))
+    x, y = Decoder(graph).decode(graph.sees(maps))[1].cells.T
+    np.testing.assert_array_equal(7 * y + x, maps.unary.reshape(26, -1).argmax(1))

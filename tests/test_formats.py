@@ -1,11 +1,14 @@
 """Prototxt, caffemodels, LMDBs and experiment files."""
 
+import json
+
 import h5py
 import numpy as np
 import pytest
 
-from helpers import ENGINES, ROOT, needs_caffe, worst_error
+from helpers import ENGINES, ROOT, needs_caffe, run, worst_error
 from posebox import Net, PoseboxError
+from posebox.engines.caffe_install import caffe_command
 from posebox.formats import netspec
 from posebox.formats.database import Database, database_size, decode_datum, encode_datum, write_database
 from posebox.formats.files import read_record, replacing
@@ -126,6 +129,21 @@ def test_weights_come_back_whole_or_not_at_all(tmp_path, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-9])
     with pytest.raises(PoseboxError, match=f"{name}: cannot be read as a caffemodel"):
         read_weights(tmp_path / name)
+
+
+@needs_caffe
+def test_stock_caffe_loads_compressed_weights(tmp_path):
+    matrix = np.random.default_rng(0).normal(0, 0.02, (200, 100)).astype(np.float32)
+    write_weights(tmp_path / "w.caffemodel.h5", {"fc": [matrix, matrix[:, 0]]}, compressed=True)
+    (tmp_path / "net").write_text(
+        'input: "x" input_shape { dim: [1, 100] }'
+        'layer { name: "fc" type: "InnerProduct" bottom: "x" top: "y" inner_product_param { num_output: 200 } }'
+    )
+    script = f"import caffe; print(caffe.Net('{tmp_path}/net', 1, weights='{tmp_path}/w.caffemodel.h5').params['fc'][0].data.tolist())"
+    loaded = np.array(json.loads(run(*caffe_command(), "-c", script).stdout), np.float32)
+    np.testing.assert_allclose(loaded, read_weights(tmp_path / "w.caffemodel.h5")["fc"][0], atol=1e-7)
+    assert (loaded - matrix).std() < 0.03 * matrix.std()
+    assert (tmp_path / "w.caffemodel.h5").stat().st_size < matrix.nbytes / 2.5
 
 
 def test_an_lmdb_keeps_its_order_grows_and_is_the_size_foretold(tmp_path):

@@ -12,7 +12,7 @@ from posebox.pose.patches import PatchSampler
 from posebox.pose.photos import Photo
 from posebox.pose.relations import assign_types, learn_types
 from posebox.pose.settings import Augmentation, Patches, Types
-from posebox.pose.skeleton import FULL_BODY
+from posebox.pose.skeleton import FULL_BODY, UPPER_BODY
 from posebox.pose.views import draw_angles, hold_out, make_views, person_sizes
 
 
@@ -25,6 +25,12 @@ def test_the_tree_is_the_papers():
     parents = "0 1 2 3 4 5 6 3 8 9 10 11 12 13 2 15 16 17 18 15 20 21 22 23 24 25"
     assert " ".join(str(parent + 1) for parent in FULL_BODY.parents) == parents
     assert (FULL_BODY.class_starts(11)[-1], FULL_BODY.class_starts(13)[-1]) == (6227, 9699)
+    assert (
+        " ".join(str(parent + 1) for parent in UPPER_BODY.parents)
+        == "0 1 2 3 4 5 6 3 8 9 2 11 12 13 14 11 16 17"
+    )
+    assert UPPER_BODY.class_starts(11)[-1] == 5259
+    assert [*FULL_BODY.mirrored_parts.values()] == [0, 1, *range(14, 26), *range(2, 14)]
 
 
 @needs_shared
@@ -51,7 +57,10 @@ def test_every_view_is_observer_centric():
 
 def test_angles_go_round_the_circle_or_stay_mostly_upright():
     rng = np.random.default_rng(0)
-    assert np.degrees(draw_angles(1, Augmentation(), rng))[0] == pytest.approx(np.arange(0, 360, 9))
+    assert np.degrees(draw_angles(1, Augmentation(), rng))[0] == pytest.approx(np.arange(-180, 180, 9))
+    assert np.degrees(draw_angles(1, Augmentation(angles=15, degrees=35), rng))[0] == pytest.approx(
+        np.arange(-35, 36, 5)
+    )
     degrees = np.abs(np.degrees(draw_angles(200, Augmentation(upright=0.8), rng)))
     assert (degrees > 90).mean() == pytest.approx(0.1, abs=0.02)
 

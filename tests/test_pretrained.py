@@ -8,15 +8,15 @@ import torch.nn.functional as F
 from helpers import ENGINES, ROOT, random_weights, relative_error
 from posebox import Net, PoseboxError
 from posebox.engines.analysis.check import Checker
+from posebox.formats import pretrained
 from posebox.formats.netspec import Transform
 from posebox.formats.recipe import Recipe
 from posebox.formats.weights import read_weights, write_weights
-from posebox.reid import pretrained
 
 
 def fusion_net(name, stages=()):
     recipe = Recipe.read(ROOT / f"prototxt/reid/{name}_solver.prototxt", stages)
-    deploy = recipe.deploy(751)
+    deploy = recipe.deploy()
     plan = Checker(deploy).check("TEST")
     shapes = {node.layer.name: [p.shape for p in node.params] for node in plan.nodes if node.params}
     images = np.random.default_rng(0).integers(256, size=(2, *plan.shapes["pixels"][2:], 3), dtype=np.uint8)

@@ -152,3 +152,28 @@ def test_dropout_keeps_the_mean(tmp_path):
     ]
     assert set(np.unique(mask)) == {0, 4}
     assert mask.mean() == pytest.approx(1, abs=0.04)
+
+
+@needs_caffe
+def test_a_fed_net_with_frozen_layers_matches_caffe(tmp_path):
+    """The torch engine folds the first three layers into one, and must not fold the next three."""
+    frozen = "param { lr_mult: 0 }"
+    net = 'layer { name: "in" type: "Input" top: "x0" top: "y" input_param { shape { dim: [2, 3, 4, 4] } } }'
+    for i, scale in enumerate([frozen * 2, ""]):
+        own = f'bottom: "x{i + 1}" top: "x{i + 1}"'
+        net += f"""
+        layer {{ name: "c{i}" type: "Convolution" bottom: "x{i}" top: "x{i + 1}" {frozen * 2} convolution_param {{ num_output: 3 kernel_size: 1 }} }}
+        layer {{ name: "b{i}" type: "BatchNorm" {own} batch_norm_param {{ use_global_stats: true }} }}
+        layer {{ name: "s{i}" type: "Scale" {own} {scale} scale_param {{ bias_term: true }} }}"""
+    net += 'layer { name: "loss" type: "EuclideanLoss" bottom: "x2" bottom: "y" top: "loss" }'
+    batches = [
+        dict(zip(("x0", "y"), pair, strict=True))
+        for pair in np.random.default_rng(0).random((20, 2, 2, 3, 4, 4))
+    ]
+    weights = []
+    for engine in ("caffe", "torch"):
+        with open_solver(engine, tmp_path / engine, net, STEP) as solver:
+            solver.set_weights(random_weights(solver.param_shapes))
+            solver.step(20, iter(batches))
+            weights.append(solver.get_weights())
+    assert worst_error(*weights)[0] < 1e-4

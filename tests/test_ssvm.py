@@ -8,8 +8,8 @@ from scipy.optimize import minimize
 from posebox.pose import ssvm
 from posebox.pose.settings import Ssvm
 
-SETTINGS = Ssvm(c=0.1, floor=0.001)
-POSITIVE = np.arange(9) < 6
+SETTINGS = Ssvm(c=0.1)
+FLOORS = np.where(np.arange(9) < 6, 0.001, -np.inf)
 
 
 def problem(seed):
@@ -33,13 +33,13 @@ def test_the_objective_is_near_the_bounded_optimum(seed):
         lambda x: objective(x[:9], x[9:], labels),
         np.ones(69),
         method="SLSQP",
-        bounds=[(SETTINGS.floor if each else None, None) for each in POSITIVE] + [(0, None)] * 60,
+        bounds=[(floor, None) for floor in FLOORS] + [(0, None)] * 60,
         constraints={"type": "ineq", "fun": lambda x: margins @ x - 1, "jac": lambda x: margins},
         options={"maxiter": 500, "ftol": 1e-9},
     )
-    weights = ssvm.fit(sparse.csr_matrix(features), labels, POSITIVE, SETTINGS)
+    weights = ssvm.fit(sparse.csr_matrix(features), labels, FLOORS, SETTINGS)
     found = objective(weights, np.maximum(1 - labels * (features @ weights), 0), labels)
     assert exact.success
-    assert weights[POSITIVE].min() == weights[3] == SETTINGS.floor
+    assert weights[:6].min() == weights[3] == 0.001
     assert weights[7] < 0
     assert exact.fun - 1e-6 <= found <= 1.02 * exact.fun

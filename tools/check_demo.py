@@ -8,7 +8,7 @@ from posebox.command import reporting, user_path
 from posebox.datasets import lsp, market
 from posebox.errors import PoseboxError
 from posebox.formats.files import read_record
-from posebox.pose.metrics import strict_pcp
+from posebox.pose.metrics import LSP
 from posebox.stages.chain import RESULT
 
 MARGIN = 30  # points above chance
@@ -23,7 +23,7 @@ def main() -> None:
     pcp = read_record(pose / "eval" / RESULT, "a result")["scores"]["pcp"]["mean"]
     rank1 = read_record(reid / "eval" / RESULT, "a result")["scores"]["pie"]["rank1"]
     truth = np.array([person.joints for person in lsp.read(output / "demo-data/demo-pose").test])
-    mean_pose = strict_pcp(np.broadcast_to(truth.mean(0), truth.shape), truth)["mean"]
+    mean_pose = LSP.strict_pcp(np.broadcast_to(truth.mean(0), truth.shape), truth)["mean"]
     people = len({crop.identity for crop in market.read(output / "demo-data/demo-reid").gallery})
 
     print()

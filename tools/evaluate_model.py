@@ -1,16 +1,11 @@
 """Score a model on a test split, and print its row beside the paper's."""
 
-from posebox.command import reporting, run_stage
-from posebox.formats.files import read_record
-from posebox.report.tables import result_tables
-from posebox.stages.chain import RESULT
+from posebox.command import print_result, reporting, run_stage
 
 
 @reporting()
 def main() -> None:
-    stage = run_stage("eval", __doc__)
-    path = stage.home / stage.name / RESULT
-    print(f"\n{result_tables(read_record(path, 'a result'))}\n\nResult: {path}")
+    print_result(run_stage("eval", __doc__))
 
 
 if __name__ == "__main__":

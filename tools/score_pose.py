@@ -1,4 +1,4 @@
-"""Score estimated poses by strict PCP and PDJ."""
+"""Score estimated poses by strict PCP and PDJ, and on Buffy by its own PCP too."""
 
 import json
 import tempfile
@@ -8,30 +8,56 @@ from pathlib import Path
 import numpy as np
 
 from posebox.command import reporting, user_path
-from posebox.datasets import lsp
-from posebox.pose.metrics import score_poses
+from posebox.datasets import buffy, flic, lsp
+from posebox.pose import metrics
 from posebox.pose.predictions import read_predictions
+from posebox.pose.stickmen import score_sticks, to_sticks
 from posebox.progress import log
+from posebox.report.curves import plot_pdj
 from posebox.report.tables import pose_tables
+
+SOURCES = {"lsp": lsp.SOURCE, "flic": flic.SOURCE, "buffy": buffy.SOURCE}
+
+
+def score(name: str, root: Path, path: Path, person_centric: bool) -> tuple[dict, str]:
+    """The scores, and why if so they are not the benchmark's."""
+    if name == "buffy":
+        is_toolkits = path.suffix.lower() == ".mat"
+        found, sticks = buffy.read(root, path if is_toolkits else None)
+        if not is_toolkits:
+            sticks = to_sticks(read_predictions(path, found.people, flic.JOINTS))
+        return score_sticks(sticks, found.sticks) | {
+            "detected": len(sticks),
+            "frames": found.frames,
+        }, found.caveat
+    data, protocol = (
+        (flic.read(root), metrics.FLIC) if name == "flic" else (lsp.read(root, person_centric), metrics.LSP)
+    )
+    estimate = read_predictions(path, data.test, protocol.joints)
+    return protocol.score(estimate, np.array([person.joints for person in data.test])), data.caveat
 
 
 @reporting()
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=["lsp"])
-    parser.add_argument("predictions", type=user_path, help="poses.json, or a .mat with pred (2 x 14 x N)")
+    parser.add_argument("set", choices=SOURCES)
+    parser.add_argument("predictions", type=user_path, help="poses.json, or the benchmark's kind of .mat")
     parser.add_argument("--data", type=user_path, help="the set's folder or archive (default: in data/)")
+    parser.add_argument("--person-centric", action="store_true", help="on LSP, score against those labels")
+    parser.add_argument("--plot", type=user_path, help="draw the PDJ curves in this image file")
     parser.add_argument("--json", action="store_true", help="print percentages as JSON")
     options = parser.parse_args()
+    if options.person_centric and options.set != "lsp":
+        parser.error("--person-centric is for lsp")
     with tempfile.TemporaryDirectory() as scratch:
-        data = lsp.read(lsp.SOURCE.require(options.data, Path("data"), Path(scratch)))
-    if data.caveat:
-        log.warning("Not a benchmark's score: %s.", data.caveat)
-    estimate = read_predictions(options.predictions, [person.image.name for person in data.test], lsp.JOINTS)
-    scores = score_poses(estimate, np.array([person.joints for person in data.test]))
-    print(
-        json.dumps(scores) if options.json else pose_tables(options.predictions.name, scores, not data.caveat)
-    )
+        root = SOURCES[options.set].require(options.data, Path("data"), Path(scratch))
+        scores, caveat = score(options.set, root, options.predictions, options.person_centric)
+    if caveat:
+        log.warning("Not a benchmark's score: %s.", caveat)
+    if options.plot:
+        plot_pdj(options.plot, SOURCES[options.set].title, scores["pdj_curves"])
+    paper = "" if caveat or options.person_centric else options.set
+    print(json.dumps(scores) if options.json else pose_tables({options.predictions.name: scores}, paper))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from posebox.stages.chain import Request
     from posebox.stages.stage import Stage
 
-DATA_SETS = ("LSP", "INRIA", "MARKET")
+DATA_SETS = ("LSP", "LSPET", "INRIA", "FLIC", "BUFFY", "MARKET")
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def request_parser(description: str | None) -> ArgumentParser:
     parser = ArgumentParser(
         description=description, epilog="Each option defaults to the variable of its name."
     )
-    parser.add_argument("set", help="lsp or market")
+    parser.add_argument("set", help="lsp, flic, buffy, own or market")
     kind: Any
     for name, kind, default, text in (
         ("EXP", str, "", "the experiment (paper)"),
@@ -85,3 +85,13 @@ def run_stage(name: str, description: str | None) -> "Stage":
     _, stage = open_stage(make_request(options), name)
     stage.run()
     return stage
+
+
+def print_result(stage: "Stage") -> None:
+    """Show what a scoring stage found, beside the paper's figures."""
+    from posebox.formats.files import read_record
+    from posebox.report.tables import result_tables
+    from posebox.stages.chain import RESULT
+
+    path = stage.home / stage.name / RESULT
+    print(f"\n{result_tables([read_record(path, 'a result')])}\n\nResult: {path}")

@@ -17,6 +17,14 @@ SOURCE = Source(
     marker="joints.mat",
     names=("lsp", "lsp_dataset", "lsp_dataset.zip"),
 )
+EXTENDED = Source(
+    title="LSP's extended set",
+    variable="LSPET",
+    page="http://www.comp.leeds.ac.uk/mat4saj/lspet.html",
+    layout="joints.mat and images/im00001.jpg to im10000.jpg",
+    marker="joints.mat",
+    names=("lspet", "lspet_dataset", "lspet_dataset.zip"),
+)
 COUNT = 2000
 # In observer-centric labels "right" is the side that would be their right if the person faced the camera.
 JOINTS = (
@@ -37,13 +45,27 @@ def to_observer_centric(joints: np.ndarray) -> np.ndarray:
     return joints
 
 
-def read(root: Path) -> PoseSet:
+def read(root: Path, person_centric: bool = False) -> PoseSet:
     """The first half of the images trains, and the second tests."""
     path = root / "joints.mat"
     labels = read_matrix(path, "joints")
     if labels.ndim != 3 or labels.shape[:2] != (3, len(JOINTS)) or not np.isfinite(labels).all():
         raise PoseboxError(f"{path}: joints must be 3 x 14 x N finite numbers; it is {labels.shape}")
-    joints = to_observer_centric(labels.T[:, :, :2] - 1)
+    joints = labels.T[:, :, :2] - 1
+    joints = joints if person_centric else to_observer_centric(joints)
     people = [Person(root / "images" / f"im{i + 1:04d}.jpg", pose) for i, pose in enumerate(joints)]
     caveat = "" if len(people) == COUNT else f"{len(people)} images, where LSP has {COUNT}"
     return PoseSet(people[: len(people) // 2], people[len(people) // 2 :], caveat)
+
+
+def read_extended(root: Path, person_centric: bool = False) -> list[Person]:
+    """More people to train on (Johnson and Everingham, CVPR 2011), if their shoulders and hips are known."""
+    path = root / "joints.mat"
+    labels = read_matrix(path, "joints")
+    if labels.ndim != 3 or labels.shape[:2] != (len(JOINTS), 3):
+        raise PoseboxError(f"{path}: the extended set's joints must be 14 x 3 x N; it is {labels.shape}")
+    points, visible = np.split(labels.transpose(2, 0, 1), [2], axis=2)
+    joints = np.where((visible > 0) | (points > 1).all(2, keepdims=True), points - 1, np.nan)
+    joints = joints if person_centric else to_observer_centric(joints)
+    known = np.flatnonzero(np.isfinite(joints[:, [2, 3, 8, 9]]).all((1, 2)))
+    return [Person(root / "images" / f"im{i + 1:05d}.jpg", joints[i]) for i in known]

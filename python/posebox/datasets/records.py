@@ -8,14 +8,26 @@ import numpy as np
 from posebox.errors import PoseboxError
 
 JUNK, DISTRACTOR = -1, 0  # Market-1501's identities for a bad detection, and for nobody in the set
+Box = tuple[float, ...]  # left, top, right, bottom
+
+
+@dataclass(frozen=True)
+class Focus:
+    """Which person of an image is meant."""
+
+    window: Box  # nothing outside it is looked at
+    length: float  # in pixels, and about proportional to the person's size
+    neck: Box | None = None  # where their neck must lie
 
 
 @dataclass(frozen=True, eq=False)
 class Person:
-    """One labelled person: joints x 2, observer-centric, in 0-based pixels."""
+    """One labelled person: joints x 2, in 0-based pixels, and NaN where there is no label."""
 
     image: Path
     joints: np.ndarray
+    box: Box | None = None  # as the set gives it, to tell the people of one image apart
+    focus: Focus | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,13 @@ class Crop:
     image: Path
     identity: int
     camera: int
+
+
+def overlap(a: np.ndarray | Box, b: np.ndarray | Box) -> float:
+    """The area that two boxes share, over the area that they cover."""
+    shared = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0).prod()
+    areas = sum(np.subtract(box[2:], box[:2]).prod() for box in (a, b))
+    return float(shared / (areas - shared)) if shared else float(np.allclose(a, b))
 
 
 def sample(items: list, count: int, seed: int) -> list:

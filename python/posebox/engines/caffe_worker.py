@@ -81,10 +81,13 @@ class Session:
         self.caffe.log("Solving " + path)  # Caffe's log parsers start their clock at this line
         return self._describe()
 
-    def forward(self, arrays: list, inputs: list[str], blobs: list[str]) -> tuple[Any, list]:
+    def _feed(self, arrays: list, inputs: list[str]) -> None:
         for name, array in zip(inputs, arrays):
             self.net.blobs[name].reshape(*array.shape)
             self.net.blobs[name].data[...] = array
+
+    def forward(self, arrays: list, inputs: list[str], blobs: list[str]) -> tuple[Any, list]:
+        self._feed(arrays, inputs)
         self.net.forward()
         return None, [self.net.blobs[name].data for name in blobs]
 
@@ -96,7 +99,8 @@ class Session:
             blob.data[...] = array
         return None, []
 
-    def step(self, _: list, count: int) -> tuple[Any, list]:
+    def step(self, arrays: list, inputs: list[str], count: int) -> tuple[Any, list]:
+        self._feed(arrays, inputs)
         self.solver.step(count)
         outputs = {name: self.net.blobs[name].data for name in self.net.outputs}
         return {name: data.item() for name, data in outputs.items() if data.size == 1}, []

@@ -1,7 +1,7 @@
 """What an engine provides, and how one is chosen."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol
@@ -42,8 +42,8 @@ class Solver(Protocol):
 
     param_shapes: dict[str, list[Shape]]
 
-    def step(self, count: int) -> dict[str, float]:
-        """Take steps, and give the last batch's scalar outputs."""
+    def step(self, count: int, batches: Iterator[dict[str, np.ndarray]] | None = None) -> dict[str, float]:
+        """Take steps, each on the next of `batches` if the net is fed. Gives the last scalar outputs."""
 
     def set_weights(self, weights: Weights) -> None:
         """Overwrite some layers' parameters with arrays of the right shapes."""

@@ -40,6 +40,12 @@ class Net:
         self._network.set_weights(fitted)
         self.fresh = [name for name in self.param_shapes if name not in fitted]
 
+    def require_weights(self) -> Self:
+        """Fail unless the weights reached every layer."""
+        if self.fresh:
+            raise PoseboxError(f"{self._file}: the weights have no layer named {', '.join(self.fresh)}")
+        return self
+
     def forward(self, blobs: Sequence[str] | None = None, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """Reshape to the inputs and run. Gives the net's outputs, or the named blobs."""
         if set(inputs) != set(self.inputs):

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
@@ -144,8 +144,11 @@ class CaffeSolver(_Worker):
             "open_solver", path, net, path, log.open("a+b"), self._solver.get("solver_mode") != "CPU"
         )
 
-    def step(self, count: int) -> dict[str, float]:
-        return self.call("step", count=count)[0]
+    def step(self, count: int, batches: Iterator[dict[str, np.ndarray]] | None = None) -> dict[str, float]:
+        if batches is None:
+            return self.call("step", inputs=[], count=count)[0]
+        fed = (next(batches) for _ in range(count))
+        return [self.call("step", list(each.values()), inputs=list(each), count=1)[0] for each in fed][-1]
 
     def restore(self, state: Path) -> None:
         """Caffe's state has no data position, so wind each LMDB on to within a batch of where it was."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from posebox.engines.feeding import Feed
 from posebox.engines.interface import Solver, load_engine
 from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
@@ -49,14 +50,15 @@ class Snapshots:
         self._on_add()
 
 
-def _run(solver: Solver, settings: Message, snapshots: Snapshots, iteration: int) -> None:
+def _run(solver: Solver, settings: Message, snapshots: Snapshots, iteration: int, feed: Feed | None) -> None:
     """Step in bursts of about a second, stopping at each snapshot to record it."""
     last, interval, burst = settings.get("max_iter"), settings.get("snapshot", 0), 1
+    batches = feed.batches(settings, iteration) if feed else None
     with track(None, "training", last, iteration) as bar:
         while iteration < last:
             stop = min(last, (iteration // interval + 1) * interval) if interval else last
             count, start = min(burst, stop - iteration), time.perf_counter()
-            outputs = solver.step(count)
+            outputs = solver.step(count, batches)
             seconds = time.perf_counter() - start
             iteration, burst = iteration + count, max(1, int(count / seconds))
             snapshots.seconds += seconds
@@ -79,6 +81,7 @@ def train(
     initial: Path | None = None,
     mixed: bool = False,
     on_snapshot: Callable[[], None] = lambda: None,
+    feed: Feed | None = None,
 ) -> tuple[Path, float]:
     """Train from the last whole snapshot, or from `initial` weights. Gives the caffemodel and the seconds."""
     settings = read_prototxt(path)
@@ -94,5 +97,5 @@ def train(
                 solver.restore(snapshots.state(iteration))
             elif initial:
                 solver.set_weights(fit_weights(read_weights(initial), solver.param_shapes, initial))
-            _run(solver, settings, snapshots, iteration)
+            _run(solver, settings, snapshots, iteration, feed)
     return snapshots.weights(settings.get("max_iter")), snapshots.seconds

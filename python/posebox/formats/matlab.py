@@ -1,6 +1,7 @@
 """MATLAB files, in which the benchmarks ship their labels."""
 
 import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import h5py
@@ -10,12 +11,30 @@ from scipy.io.matlab import MatReadError
 
 from posebox.errors import reading
 
+_ERRORS = (KeyError, IndexError, TypeError, MatReadError, zlib.error)
 
-def read_matrix(path: Path, name: str) -> np.ndarray:
-    """One numeric variable of a .mat file, old or v7.3, with its axes as MATLAB shows them."""
-    with reading(path, "a MATLAB file", KeyError, IndexError, TypeError, MatReadError, zlib.error):
+
+def read_structs(path: Path, name: str = "") -> list[dict]:
+    """A struct array of a .mat file that is older than v7.3: the named one, or else the first."""
+    with reading(path, "a MATLAB file", NotImplementedError, *_ERRORS), path.open("rb") as file:
+        variables = loadmat(file, simplify_cells=True)
+        return as_list(variables[name or [each for each in variables if each[0] != "_"][0]])  # noqa: RUF015
+
+
+def as_list(structs: dict | list[dict]) -> list[dict]:
+    """MATLAB does not tell one struct from an array of one."""
+    return [structs] if isinstance(structs, dict) else list(structs)
+
+
+def _first(variables: Mapping, names: Sequence[str]) -> np.ndarray:
+    return np.asarray(variables[next((name for name in names if name in variables), names[0])], float)
+
+
+def read_matrix(path: Path, *names: str) -> np.ndarray:
+    """The first of these numeric variables that a .mat file has, old or v7.3, with MATLAB's order of axes."""
+    with reading(path, "a MATLAB file", *_ERRORS):
         if h5py.is_hdf5(path):
             with h5py.File(path) as file:
-                return np.asarray(file[name], float).T
+                return _first(file, names).T
         with path.open("rb") as file:
-            return np.asarray(loadmat(file, variable_names=[name])[name], float)
+            return _first(loadmat(file, variable_names=names), names)

@@ -9,9 +9,20 @@ from typing import Any
 from posebox.errors import PoseboxError
 from posebox.formats.files import digest_files, read_record, write_record
 from posebox.formats.prototxt import Message, write_prototxt
+from posebox.formats.weights import read_weights, write_weights
 
-NET, WEIGHTS, RECORD = "net.prototxt", "weights.caffemodel", "model.json"
-FILES = (NET, WEIGHTS, RECORD)
+NET, WEIGHTS, COMPRESSED, RECORD = "net.prototxt", "weights.caffemodel", "weights.caffemodel.h5", "model.json"
+SHIPPED = Path(__file__).parents[1] / "models"
+
+
+def weights_file(folder: Path) -> Path:
+    """A model's caffemodel."""
+    return folder / (COMPRESSED if (folder / COMPRESSED).exists() else WEIGHTS)
+
+
+def files(folder: Path) -> list[Path]:
+    """All that makes a model."""
+    return [folder / NET, weights_file(folder), folder / RECORD]
 
 
 def link_or_copy(source: Path, target: Path) -> None:
@@ -32,10 +43,11 @@ def write_model(folder: Path, task: str, deploy: Message, weights: Path, record:
 
 
 def find_model(path: Path, task: str) -> tuple[Path, dict[str, Any]]:
-    """The folder and record of a model, given that folder or its experiment's."""
-    folder = path if (path / RECORD).exists() else path / "model"
-    if not (folder / RECORD).exists():
-        raise PoseboxError(f"{path}: not a model: it has no {RECORD}")
+    """The folder and record of a model, given that folder, its experiment's, or a shipped model's name."""
+    folder = next((each for each in (path, path / "model", SHIPPED / path) if (each / RECORD).exists()), None)
+    if folder is None:
+        shipped = ", ".join(sorted(each.parent.name for each in SHIPPED.glob(f"*/{RECORD}")))
+        raise PoseboxError(f"{path}: not a model: it has no {RECORD}. The shipped models are: {shipped}")
     record = read_record(folder / RECORD, "a model's record")
     if record.get("task") != task:
         raise PoseboxError(f"{path}: this is a {record.get('task')} model, and a {task} model is needed")
@@ -44,4 +56,15 @@ def find_model(path: Path, task: str) -> tuple[Path, dict[str, Any]]:
 
 def digest_model(folder: Path) -> str:
     """A fingerprint of a model's content."""
-    return digest_files(folder / name for name in FILES)
+    return digest_files(files(folder))
+
+
+def compress_model(path: Path, target: Path) -> Path:
+    """Copy a pose model, with its weights rounded and compressed. Gives their file."""
+    folder, _ = find_model(path, "pose")
+    if (target / RECORD).exists():
+        raise PoseboxError(f"{target}: it already holds a model")
+    write_weights(target / COMPRESSED, read_weights(weights_file(folder)), compressed=True)
+    for name in (NET, RECORD):
+        shutil.copyfile(folder / name, target / name)
+    return target / COMPRESSED

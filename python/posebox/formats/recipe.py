@@ -1,6 +1,6 @@
 """A solver and its net, and the one step that resolves them into the files that really run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -76,7 +76,9 @@ class Recipe:
     @property
     def batch(self) -> int:
         """The samples in one solver step."""
-        return self.data_layer.child("data_param").get("batch_size", 1) * self.solver.get("iter_size", 1)
+        fed = [shape[0] for shape in netspec.input_shapes(self.train).values() if shape]
+        rows = fed[0] if fed else self.data_layer.child("data_param").get("batch_size", 1)
+        return rows * self.solver.get("iter_size", 1)
 
     @property
     def test_samples(self) -> int:
@@ -91,24 +93,24 @@ class Recipe:
         nets = [self.train, self.test] if "test_iter" in solver else [self.train]
         return digest([dump(message, canonical=True) for message in (solver, *nets)])
 
-    def with_classes(self, classes: int) -> Message:
-        """The net with each classifier as wide as the labels."""
+    def with_classes(self, classes: int) -> "Recipe":
+        """The same, with each classifier as wide as the labels."""
         net = self.net.copy()
         for layer in netspec.classifiers(net):
             layer.child("inner_product_param").set("num_output", classes)
-        return net
+        return replace(self, net=net)
 
-    def deploy(self, classes: int) -> Message:
+    def deploy(self) -> Message:
         """The layers that run on new images."""
-        net = netspec.select(self.with_classes(classes), "TEST", (*self.stages, netspec.DEPLOY))
+        net = netspec.select(self.net, "TEST", (*self.stages, netspec.DEPLOY))
         if not netspec.input_shapes(net):
             net.fail(f"no Input layer runs in the stage '{netspec.DEPLOY}'")
         return net
 
-    def resolve(self, folder: Path, databases: Path, classes: int, seed: int) -> Path:
+    def resolve(self, folder: Path, databases: Path, seed: int) -> Path:
         """Write the net and solver that run, for either engine or `caffe train`. Gives the solver."""
         folder = folder.resolve()
-        net, solver = self.with_classes(classes), self.solver.copy(without=["snapshot_after_train"])
+        net, solver = self.net.copy(), self.solver.copy(without=["snapshot_after_train"])
         for layer in netspec.layers_of(net, "Data"):
             param = layer.child("data_param")
             param.set("source", str(databases.resolve() / param.get("source", "")))

@@ -1,5 +1,6 @@
 """Caffemodels, binary and HDF5, as dictionaries from a layer's name to its arrays."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -67,13 +68,23 @@ def read_weights(path: Path, net: Message | None = None) -> Weights:
     return weights
 
 
-def write_weights(path: Path, weights: Weights) -> None:
+def _compression(array: np.ndarray) -> dict[str, Any]:
+    """Round a large array to the decimal place that keeps its error below 3% of its spread."""
+    if array.size < 10_000 or not array.std():
+        return {}
+    decimals = max(0, math.ceil(-math.log10(0.03 * 12**0.5 * array.std())))
+    return {"scaleoffset": decimals, "compression": "gzip", "compression_opts": 9, "chunks": array.shape}
+
+
+def write_weights(path: Path, weights: Weights, compressed: bool = False) -> None:
     """Write a caffemodel: HDF5 if its name ends in .h5, and else binary."""
     with replacing(path) as partial:
         if path.suffix == ".h5":
             with h5py.File(partial, "w") as file:
                 for name, arrays in weights.items():
-                    file.update({f"data/{name}/{index}": array for index, array in enumerate(arrays)})
+                    for index, array in enumerate(arrays):
+                        options = _compression(array) if compressed else {}
+                        file.create_dataset(f"data/{name}/{index}", data=array, **options)
         else:
             net = message_class("NetParameter")()
             for name, arrays in weights.items():

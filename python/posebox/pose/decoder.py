@@ -32,12 +32,16 @@ class Decoder:
         gains = -(costs[0][..., :, None] + costs[1][..., None, :]).reshape(*costs[0].shape[:2], -1)
         return np.pad(gains, [(0, 0), (0, 0), (0, -gains.shape[2] % _LANE_BLOCK)])
 
+    def _relation(self, maps: ScoreMaps, edge: int) -> np.ndarray:
+        scores = self.terms.idpr[edge] * maps.idpr[edge]
+        return scores + self.terms.priors[edge, :, None, None] if self.graph.has_priors else scores
+
     def _edge(self, maps: ScoreMaps, subtree: np.ndarray, child: int) -> _Edge:
         down, up = 2 * child - 2, 2 * child - 1
         rows, columns = subtree.shape[1:]
         return (
-            subtree[child] + self.terms.idpr[up] * maps.idpr[up],
-            self.terms.idpr[down] * maps.idpr[down],
+            subtree[child] + self._relation(maps, up),
+            self._relation(maps, down),
             self.gains(0, columns)[child - 1],
             self.gains(1, rows)[child - 1],
         )

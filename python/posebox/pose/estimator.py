@@ -1,48 +1,50 @@
-"""From an image to its best pose, over a pyramid."""
+"""A trained pose model, from an image to its best pose."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
-from itertools import count, islice, takewhile
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from posebox.datasets.records import Focus
 from posebox.errors import reading
 from posebox.formats import model as model_files
-from posebox.formats.images import ImageLike, as_image, rescale, scale_points
+from posebox.formats.images import ImageLike, as_image
 from posebox.formats.netspec import Transform
-from posebox.formats.prototxt import read_prototxt
-from posebox.formats.weights import read_weights
+from posebox.formats.prototxt import Message, read_prototxt
+from posebox.formats.weights import Weights, read_weights
 from posebox.parallel import thread_map
 from posebox.pose.decoder import Decoder
+from posebox.pose.dense import DenseScorer, is_dense
 from posebox.pose.graph import Graph
-from posebox.pose.score_maps import PartScorer
+from posebox.pose.photos import Photo
+from posebox.pose.score_maps import PartScorer, Scorer
+from posebox.pose.search import Level, Pose, best_pose, pyramid, scales_round, score_level
 from posebox.pose.settings import Search
 from posebox.pose.skeleton import Skeleton
 from posebox.settings import load_settings
 
 
-class Pose(NamedTuple):
-    """One person, in 0-based pixels of the image given."""
-
-    keypoints: np.ndarray  # joints x (x, y, confidence); the confidence is p(c = joint | patch) of Eq. 5
-    score: float  # F of Eq. 3
-
-
-def pyramid(search: Search, short_side: int, patch_side: int) -> list[float]:
-    """The factors that an image is resized by: at least one, and none that leaves less than a patch."""
-    scales = (search.first_scale * 2 ** (-level / search.levels_per_octave) for level in count())
-    fitting = takewhile(lambda scale: scale * short_side >= patch_side, scales)
-    return list(islice(fitting, search.levels or None)) or [search.first_scale]
+def open_scorer(
+    deploy: Message, weights: Weights, transform: Transform, skeleton: Skeleton, types: int, engine: str,
+    windowed: bool = False,
+) -> Scorer:  # fmt: skip
+    """The scorer for either kind of net."""
+    if is_dense(deploy):
+        return DenseScorer(deploy, weights, skeleton, types, engine)
+    return PartScorer(deploy, weights, transform, skeleton, types, engine, windowed)
 
 
-def describe(graph: Graph, transform: Transform, search: Search, person_height: float) -> dict[str, Any]:
+def describe(
+    graph: Graph, transform: Transform, search: Search, height: float, focus: float
+) -> dict[str, Any]:
     """The part of a model's record that PoseEstimator reads."""
     return {
         "transform": asdict(transform),
         "search": asdict(search),
-        "person_height": person_height,
+        "person_height": round(float(height), 1),  # of an upright person, in the net's pixels
+        "focus_length": round(float(focus), 1),  # the usual Focus.length in those; 0 if its set has none
         "skeleton": asdict(graph.skeleton),
         "centres": graph.centres.tolist(),
         "weights": graph.weights.tolist(),
@@ -52,52 +54,46 @@ def describe(graph: Graph, transform: Transform, search: Search, person_height: 
 class PoseEstimator:
     """Finds one person's joints in each image. Images are paths, or height x width x 3 BGR uint8 arrays."""
 
-    def __init__(self, model: str | Path, engine: str = "torch") -> None:
+    def __init__(self, model: str | Path = "lsp", engine: str = "torch") -> None:
         folder, record = model_files.find_model(Path(model), "pose")
         with reading(folder / model_files.RECORD, "a pose model", KeyError, TypeError):
-            tree = record["skeleton"]
-            skeleton = Skeleton(
-                tuple(tree["joints"]), tuple(map(tuple, tree["parts"])), tuple(tree["parents"])
-            )
-            graph = Graph(skeleton, np.array(record["centres"]), np.array(record["weights"]))
-            self.decoder = Decoder(graph)
-            self.search = load_settings(Search, record["search"], folder)
-            self.person_height: float = record["person_height"]  # of an upright person, in the net's pixels
-            transform = Transform(**record["transform"])
-        self.skeleton, self.joint_names = skeleton, skeleton.joints
-        self.scorer = PartScorer(
+            self.skeleton = Skeleton.of(record["skeleton"])
+            graph = Graph(self.skeleton, np.array(record["centres"]), np.array(record["weights"]))
+            self.decoder, self.search = Decoder(graph), load_settings(Search, record["search"], folder)
+            self.person_height, self._focus_length = record["person_height"], record["focus_length"]
+            transform, types = Transform(**record["transform"]), graph.centres.shape[1]
+        self.joint_names = self.skeleton.joints
+        deploy, weights = (
             read_prototxt(folder / model_files.NET),
-            read_weights(folder / model_files.WEIGHTS),
-            transform,
-            skeleton,
-            graph.centres.shape[1],
-            engine,
-            self.search.windowed,
+            read_weights(model_files.weights_file(folder)),
+        )
+        self.scorer = open_scorer(
+            deploy, weights, transform, self.skeleton, types, engine, self.search.windowed
         )
 
-    def estimate(self, image: ImageLike, scales: Sequence[float] | None = None) -> Pose:
-        """The best pose over the model's pyramid, or over the given factors."""
-        pixels, best = as_image(image), None
-        for scale in scales or pyramid(self.search, min(pixels.shape[:2]), self.scorer.patch.side):
-            level, factors = rescale(pixels, scale)
-            maps = self.scorer(level)
-            subtree = self.decoder.subtree_scores(maps)
-            if best is None or subtree[0].max() > best[0]:
-                best = float(subtree[0].max()), maps, subtree, factors
-        assert best is not None
-        score, maps, subtree, factors = best
-        parts = self.skeleton.joint_parts
-        cells = self.decoder.backtrack(maps, subtree, int(subtree[0].argmax())).cells[parts]
-        confidence = np.exp(np.minimum(maps.unary[parts, cells[:, 1], cells[:, 0]], 0))
-        return Pose(
-            np.column_stack([scale_points(self.scorer.to_pixels(cells), 1 / factors), confidence]), score
+    def _scales(self, image: np.ndarray, focus: Focus | None) -> list[float]:
+        search = self.search
+        if search.from_box and self._focus_length:
+            if focus:
+                return scales_round(self._focus_length / focus.length, search)
+            search = replace(search, levels=0)  # its few levels were chosen for a known box
+        return pyramid(
+            search,
+            min(Photo.of(image, 1, focus.window if focus else None).pixels.shape[:2]),
+            self.scorer.side,
         )
 
-    def estimate_all(self, images: Iterable[ImageLike]) -> Iterator[Pose]:
-        """The pose of each image in turn; one image is decoded while the net runs on the next."""
-        return thread_map(self.estimate, images)
+    def levels(self, image: ImageLike, focus: Focus | None = None) -> Iterator[Level]:
+        """The score maps over the model's pyramid."""
+        pixels, (window, neck) = as_image(image), (focus.window, focus.neck) if focus else (None, None)
+        for scale in self._scales(pixels, focus):
+            yield score_level(self.scorer, Photo.of(pixels, scale, window), self.search.flip, neck)
+
+    def estimate(self, image: ImageLike, focus: Focus | None = None) -> Pose:
+        """The best pose in an image, or that of the person in focus."""
+        return best_pose(self.decoder, self.scorer, self.levels(image, focus), self.search.refine)
 
     def __call__(self, images: Iterable[ImageLike]) -> np.ndarray:
         """The keypoints of several images: N x joints x (x, y, confidence)."""
-        keypoints = [pose.keypoints for pose in self.estimate_all(images)]
+        keypoints = [pose.keypoints for pose in thread_map(self.estimate, images)]
         return np.array(keypoints).reshape(-1, len(self.joint_names), 3)

@@ -8,7 +8,7 @@ import numpy as np
 from posebox.pose.score_maps import ScoreMaps
 from posebox.pose.skeleton import Skeleton
 
-START = 0.01  # the unary, IDPR and quadratic weights before the S-SVM
+START = 0.01  # the unary weights before the S-SVM
 
 
 class Configuration(NamedTuple):
@@ -24,6 +24,7 @@ class Terms(NamedTuple):
     unary: np.ndarray  # parts
     idpr: np.ndarray  # edges
     deformation: np.ndarray  # edges x T x (x, y) x (quadratic, linear); a cost, so Phi holds -psi
+    priors: np.ndarray  # edges x T in the No-IDPRs ablation, and else edges x 0
     bias: np.ndarray  # 1
 
 
@@ -34,19 +35,31 @@ class Graph:
     skeleton: Skeleton
     centres: np.ndarray  # edges x T x 2
     weights: np.ndarray
+    has_priors: bool = False  # in place of the IDPR terms
 
     @classmethod
-    def starting(cls, skeleton: Skeleton, centres: np.ndarray) -> "Graph":
-        """A graph with equal weights on all that must be positive, and none on the rest."""
+    def starting(
+        cls, skeleton: Skeleton, centres: np.ndarray, idpr: float = 1, stiffness: float = 1
+    ) -> "Graph":
+        """A graph with weights on all that must be positive, and none on the rest."""
         graph = cls(skeleton, centres, np.zeros(len(skeleton.parts) + len(centres) + 2 * centres.size + 1))
-        graph.weights[graph.must_be_positive()] = START
+        terms = graph.split(graph.weights)
+        terms.unary[:], terms.idpr[:], terms.deformation[..., 0] = START, START * idpr, START * stiffness
         return graph
 
     def split(self, vector: np.ndarray) -> Terms:
         """Name the blocks of a vector that is laid out like w."""
-        parts = len(self.skeleton.parts)
-        unary, idpr, deformation, bias = np.split(vector, [parts, parts + len(self.centres), -1])
-        return Terms(unary, idpr, deformation.reshape(*self.centres.shape, 2), bias)
+        ends = np.cumsum([len(self.skeleton.parts), len(self.centres), 2 * self.centres.size])
+        unary, idpr, deformation, priors, bias = np.split(vector, [*ends, -1])
+        return Terms(
+            unary, idpr, deformation.reshape(*self.centres.shape, 2), priors.reshape(len(idpr), -1), bias
+        )
+
+    def sees(self, maps: ScoreMaps) -> ScoreMaps:
+        """The maps, with the IDPR terms blank if the graph has none."""
+        if not self.has_priors:
+            return maps
+        return maps._replace(idpr=np.zeros((*self.centres.shape[:2], *maps.unary.shape[1:]), np.float32))
 
     def must_be_positive(self) -> np.ndarray:
         """Which weights would otherwise reward an unlikely part, an unlikely type or a long stretch."""
@@ -64,5 +77,7 @@ class Graph:
         terms.idpr[:] = maps.idpr[edges, pose.types, y[origins], x[origins]]
         delta = self.skeleton.offsets(pose.cells) - self.centres[edges, pose.types]
         terms.deformation[edges, pose.types] = -np.stack([delta**2, delta], axis=-1)
+        if self.has_priors:
+            terms.priors[edges, pose.types] = 1
         terms.bias[:] = 1
         return phi

@@ -1,59 +1,98 @@
-"""Strict PCP and PDJ, on N x 14 x 2 joints in LSP's order. A missing (NaN) estimate is wrong."""
+"""Strict PCP and PDJ, on N x joints x 2. A missing (NaN) estimate is wrong; a missing label is left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from posebox.datasets.lsp import JOINTS
+from posebox.datasets import flic, lsp
+from posebox.pose.settings import Limb
 
-_SIDES = ("right", "left")
-# Each stick's two ends, each the mean of some joints.
-STICKS: dict[str, list[tuple[tuple[str, ...], ...]]] = {
-    "torso": [(("right_shoulder", "left_shoulder"), ("right_hip", "left_hip"))],
-    "head": [(("head_top",), ("neck",))],
-    "upper_arms": [((f"{side}_shoulder",), (f"{side}_elbow",)) for side in _SIDES],
-    "lower_arms": [((f"{side}_elbow",), (f"{side}_wrist",)) for side in _SIDES],
-    "upper_legs": [((f"{side}_hip",), (f"{side}_knee",)) for side in _SIDES],
-    "lower_legs": [((f"{side}_knee",), (f"{side}_ankle",)) for side in _SIDES],
-}
+Stick = tuple[tuple[str, ...], tuple[str, ...]]  # its two ends, each the mean of some joints
 PDJ_THRESHOLDS = np.arange(51) / 100
-PDJ_JOINTS = ("shoulder", "elbow", "wrist", "hip", "knee", "ankle")
+_SIDES = ("right", "left")
 
 
-def _point(joints: np.ndarray, *names: str) -> np.ndarray:
-    return joints[:, [JOINTS.index(name) for name in names]].mean(1)
-
-
-def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Between points, which are the last axis."""
     return np.linalg.norm(a - b, axis=-1)
 
 
-def correct_sticks(estimate: np.ndarray, truth: np.ndarray) -> dict[str, np.ndarray]:
-    """For each kind of stick, sides x N: whether both ends lie within half the true stick's length."""
-
-    def correct(ends: tuple[tuple[str, ...], ...]) -> np.ndarray:
-        error = np.maximum(*(_distance(_point(estimate, *end), _point(truth, *end)) for end in ends))
-        return error <= 0.5 * _distance(*(_point(truth, *end) for end in ends))
-
-    return {name: np.array([correct(ends) for ends in sticks]) for name, sticks in STICKS.items()}
+def share_within(errors: np.ndarray, limits: np.ndarray) -> float:
+    """The percentage of errors within their limits, of those whose limit is known."""
+    return 100 * float((errors <= limits).sum() / max(1, np.isfinite(limits).sum()))
 
 
-def strict_pcp(estimate: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """Percentages. The mean is over the ten sticks, so each limb counts twice."""
-    correct = correct_sticks(estimate, truth)
-    correct["mean"] = np.concatenate(list(correct.values()))
-    return {name: 100 * float(each.mean()) for name, each in correct.items()}
-
-
-def pdj_curves(estimate: np.ndarray, truth: np.ndarray) -> dict[str, np.ndarray]:
-    """The percentage of each pair of joints found, at each of PDJ_THRESHOLDS times the torso's diagonal."""
-    limits = PDJ_THRESHOLDS[:, None] * _distance(_point(truth, "left_shoulder"), _point(truth, "right_hip"))
-    errors = _distance(estimate, truth).T
+def pdj_scores(errors: dict[str, np.ndarray], scales: dict[str, np.ndarray]) -> dict[str, Any]:
+    """PDJ at 0.2, and at each of PDJ_THRESHOLDS."""
+    curves = {name: [share_within(errors[name], t * scales[name]) for t in PDJ_THRESHOLDS] for name in errors}
     return {
-        f"{joint}s": 100 * np.mean([errors[JOINTS.index(f"{s}_{joint}")] <= limits for s in _SIDES], (0, 2))
-        for joint in PDJ_JOINTS
+        "pdj": {name: curve[20] for name, curve in curves.items()},
+        "pdj_curves": {name: np.round(curve, 2).tolist() for name, curve in curves.items()},
     }
 
 
-def score_poses(estimate: np.ndarray, truth: np.ndarray) -> dict[str, dict[str, float]]:
-    """Strict PCP, and PDJ at 0.2."""
-    pdj = {name: float(curve[20]) for name, curve in pdj_curves(estimate, truth).items()}
-    return {"pcp": strict_pcp(estimate, truth), "pdj": pdj}
+@dataclass(frozen=True)
+class Protocol:
+    """What a set scores: groups of sticks by PCP, and groups of joints by PDJ."""
+
+    joints: tuple[str, ...]
+    sticks: dict[str, list[Stick]]
+    points: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, joints: tuple[str, ...], limbs: Sequence[Limb]) -> "Protocol":
+        """Every limb and joint of a user's skeleton."""
+        sticks: dict[str, list[Stick]] = {f"{e.start}-{e.end}": [((e.start,), (e.end,))] for e in limbs}
+        return cls(joints, sticks, {joint: [joint] for joint in joints})
+
+    def ends(self, poses: np.ndarray, sticks: list[Stick]) -> np.ndarray:
+        """sticks x 2 ends x N x 2."""
+        return np.array(
+            [[poses[:, [*map(self.joints.index, end)]].mean(1) for end in each] for each in sticks]
+        )
+
+    def strict_pcp(self, estimate: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+        """Both ends must lie within half the true stick's length. The mean is over sticks, not groups."""
+        groups = self.sticks | {"mean": [stick for sticks in self.sticks.values() for stick in sticks]}
+        pairs = {name: (self.ends(estimate, each), self.ends(truth, each)) for name, each in groups.items()}
+        return {
+            name: share_within(distance(found, true).max(1), 0.5 * distance(true[:, 0], true[:, 1]))
+            for name, (found, true) in pairs.items()
+        }
+
+    def _scale(self, truth: np.ndarray) -> np.ndarray:
+        """The torso's diagonal; without one, a third of the pose's, which is about the same."""
+        if {"left_shoulder", "right_hip"} <= set(self.joints):
+            return distance(*self.ends(truth, [(("left_shoulder",), ("right_hip",))])[0])
+        return distance(np.nanmin(truth, 1), np.nanmax(truth, 1)) / 3
+
+    def score(self, estimate: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+        """Strict PCP and PDJ."""
+        errors, scales = (
+            distance(estimate, truth).T,
+            np.where(np.isnan(truth[..., 0].T), np.nan, self._scale(truth)),
+        )
+        rows = {name: [*map(self.joints.index, joints)] for name, joints in self.points.items()}
+        pdj = pdj_scores(*({name: table[each] for name, each in rows.items()} for table in (errors, scales)))
+        return {"pcp": self.strict_pcp(estimate, truth), **pdj}
+
+
+def _limbs(start: str, end: str) -> list[Stick]:
+    return [((f"{side}_{start}",), (f"{side}_{end}",)) for side in _SIDES]
+
+
+def _pairs(*names: str) -> dict[str, list[str]]:
+    return {f"{name}s": [f"{side}_{name}" for side in _SIDES] for name in names}
+
+
+TORSO: Stick = (("right_shoulder", "left_shoulder"), ("right_hip", "left_hip"))
+_ARMS = {"upper_arms": _limbs("shoulder", "elbow"), "lower_arms": _limbs("elbow", "wrist")}
+_LEGS = {"upper_legs": _limbs("hip", "knee"), "lower_legs": _limbs("knee", "ankle")}
+LSP = Protocol(
+    lsp.JOINTS,
+    {"torso": [TORSO], "head": [(("head_top",), ("neck",))], **_ARMS, **_LEGS},
+    _pairs("shoulder", "elbow", "wrist", "hip", "knee", "ankle"),
+)
+FLIC = Protocol(flic.JOINTS, _ARMS, _pairs("shoulder", "elbow", "wrist"))

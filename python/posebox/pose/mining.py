@@ -13,13 +13,12 @@ from posebox.pose.graph import Configuration, Graph
 from posebox.pose.patches import CLEARANCE
 from posebox.pose.photos import Photo, cut_window, window_maps
 from posebox.pose.relations import assign_types
-from posebox.pose.score_maps import PartScorer, ScoreMaps
+from posebox.pose.score_maps import BARRED, ScoreMaps, Scorer
 from posebox.pose.settings import Ssvm
 from posebox.pose.views import Views
 
 POSES_PER_IMAGE = 8
 LATENT_OVERLAP, LATENT_TYPE_RATIO = 0.6, 3
-BARRED = -1e4  # a log-probability that no pose would choose
 SCENE_SIDE = 5  # negatives are mined on windows of this many person sizes
 
 
@@ -27,7 +26,7 @@ SCENE_SIDE = 5  # negatives are mined on windows of this many person sizes
 class Examples:
     """Score maps of validation views and of scenes without people, at the scale that the net knows."""
 
-    scorer: PartScorer
+    scorer: Scorer
     photos: Sequence[Photo]
     views: Views
     person_size: float
@@ -36,7 +35,7 @@ class Examples:
         """The maps of a window round one view's person, and the parts' true positions in cells."""
         photo, matrix = self.photos[self.views.photo[view]], self.views.matrix[view]
         parts = photo.locate(self.views.parts[view]) @ matrix.T
-        low, high = parts.min(0), parts.max(0)
+        low, high = np.nanmin(parts, 0), np.nanmax(parts, 0)
         side = int((high - low).max() + self.person_size)
         centre = np.linalg.solve(matrix, (low + high) / 2)
         window = cut_window(photo.pixels, window_maps(centre, matrix, side), side)
@@ -56,18 +55,20 @@ class Examples:
     def annotated(self, graph: Graph, view: int) -> np.ndarray:
         """Phi of a view's labels: each part in its nearest cell, each edge of its nearest type."""
         maps, cells = self.person(view)
+        if np.isnan(cells).any():  # the model fills in the missing joints
+            return self.latent(graph, view)
         types = assign_types(graph.skeleton.offsets(cells)[None], graph.centres)[0]
-        return graph.features(maps, Configuration(np.rint(cells).astype(int), types))
+        return graph.features(graph.sees(maps), Configuration(np.rint(cells).astype(int), types))
 
     def latent(self, graph: Graph, view: int) -> np.ndarray:
         """Phi of the best pose that is close to a view's labels, as in the authors' release."""
         maps, cells = self.person(view)
         shared = np.maximum(1 - self._gaps(maps, cells), 0).prod(0)  # the area that two parts' boxes share
         distances = np.linalg.norm(graph.skeleton.offsets(cells)[:, None] - graph.centres, axis=-1)
-        near = distances <= LATENT_TYPE_RATIO * distances.min(1, keepdims=True)
-        allowed = ScoreMaps(
-            np.where(shared / (2 - shared) > LATENT_OVERLAP, maps.unary, BARRED),
-            np.where(near[..., None, None], maps.idpr, BARRED),
+        far, maps = distances > LATENT_TYPE_RATIO * distances.min(1, keepdims=True), graph.sees(maps)
+        allowed = ScoreMaps(  # a comparison with a missing joint is false, and so bars nothing
+            np.where(shared / (2 - shared) <= LATENT_OVERLAP, BARRED, maps.unary),
+            np.where(far[..., None, None], BARRED, maps.idpr),
         )
         return graph.features(maps, Decoder(graph).decode(allowed)[1])
 
@@ -92,11 +93,12 @@ def learn_weights(
     """Mine `count` images in rounds, with a fit after each. Also gives the number of negatives mined."""
     rows = [sparse.csr_matrix(phi) for phi in positives]
     known, decoder = len(rows), Decoder(graph)
+    floors = np.where(graph.must_be_positive(), settings.floor * graph.weights, -np.inf)
     fit_after = {-(-count * (i + 1) // settings.rounds) for i in range(settings.rounds)}
     for seen, maps in enumerate(negatives, start=1):
-        rows += map(sparse.csr_matrix, mine(decoder, maps))
+        rows += map(sparse.csr_matrix, mine(decoder, graph.sees(maps)))
         if seen in fit_after:
             labels = np.where(np.arange(len(rows)) < known, 1, -1)
-            weights = ssvm.fit(sparse.vstack(rows, "csr"), labels, graph.must_be_positive(), settings)
+            weights = ssvm.fit(sparse.vstack(rows, "csr"), labels, floors, settings)
             decoder = Decoder(replace(graph, weights=weights))
     return decoder.graph, len(rows) - known

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from posebox.formats.images import scale_points
 from posebox.pose.photos import Photo, cut_window, window_maps
 from posebox.pose.settings import Patches
 from posebox.pose.views import Views
@@ -35,27 +34,28 @@ class PatchSampler:
 
     photos: Sequence[Photo]
     views: Views
-    labels: np.ndarray  # views x parts
+    labels: np.ndarray  # views x parts; -1 where a joint is missing
     scenes: Sequence[np.ndarray]
     side: int
     settings: Patches
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        factors = np.array([photo.factors for photo in self.photos])
-        self._parts = scale_points(self.views.parts, factors[self.views.photo, None])
+        views = zip(self.views.photo, self.views.parts, strict=True)
+        self._parts = np.array([self.photos[photo].locate(parts) for photo, parts in views])
+        self._labelled = np.flatnonzero(self.labels >= 0)
 
     def _away_from_person(self, view: int) -> np.ndarray:
         """A random point of a view's photo that is clear of the parts; failing that, the clearest tried."""
         extent = self.photos[self.views.photo[view]].pixels.shape[1::-1]
         points = self.rng.random((16, 2)) * extent - 0.5
-        distances = np.linalg.norm(points[:, None] - self._parts[view], axis=2).min(1)
+        distances = np.nanmin(np.linalg.norm(points[:, None] - self._parts[view], axis=2), axis=1)
         return points[np.minimum(distances, CLEARANCE * self.side / self.settings.context).argmax()]
 
     def _place(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         """The image, centre, matrix and label of a patch. Indices past the parts' are background."""
-        if index < self.labels.size:
-            view, part = divmod(index, self.labels.shape[1])
+        if index < len(self._labelled):
+            view, part = divmod(int(self._labelled[index]), self.labels.shape[1])
             centre, label = self._parts[view, part], self.labels[view, part]
         elif self.scenes and self.rng.random() >= self.settings.background_from_photos:
             scene = self.scenes[int(self.rng.integers(len(self.scenes)))]
@@ -68,7 +68,7 @@ class PatchSampler:
 
     def sample(self, count: int) -> Iterator[tuple[np.ndarray, int]]:
         """The first `count` of all the patches in random order, each 3 x side x side, with its class."""
-        order = self.rng.permutation(patch_count(self.labels.size, self.settings))[:count]
+        order = self.rng.permutation(patch_count(len(self._labelled), self.settings))[:count]
         for start in range(0, len(order), _BLOCK):
             placed = map(self._place, order[start : start + _BLOCK].tolist())
             images, centres, matrices, labels = zip(*placed, strict=True)

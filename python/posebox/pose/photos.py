@@ -1,32 +1,54 @@
 """Training photos held at the scale at which the net sees their people, and windows cut from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from posebox.datasets.records import Box, Person
 from posebox.formats.images import read_image, rescale, scale_points
+from posebox.parallel import thread_map
 
 MAX_SCENE_SIDE = 640  # person-free images are shrunk to this, so that a folder of large photos fits in memory
+MARGIN = 5.5  # a training photo is kept to this many person sizes round its person, for the same reason
 
 
 @dataclass(frozen=True)
 class Photo:
-    """A resized image, and the x and y factors that it was resized by."""
+    """A piece of an image, resized: the x and y factors that it was resized by, and where it began."""
 
     pixels: np.ndarray
     factors: np.ndarray
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(2))
+
+    @classmethod
+    def of(cls, image: np.ndarray, scale: float, window: Box | None = None) -> "Photo":
+        """The part of an image that lies in a window, and at least one pixel of it."""
+        size = np.array(image.shape[1::-1])
+        low = np.clip(np.floor(window[:2] if window else (0, 0)), 0, size - 1).astype(int)
+        high = np.clip(np.ceil(window[2:] if window else size), low, size - 1).astype(int) + 1
+        return cls(*rescale(image[low[1] : high[1], low[0] : high[0]], scale), low)
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         """Where points of the original image lie in this one."""
-        return scale_points(points, self.factors)
+        return scale_points(points - self.origin, self.factors)
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `locate`."""
+        return scale_points(points, 1 / self.factors) + self.origin
 
 
-def read_people(paths: Sequence[Path], scales: np.ndarray) -> list[Photo]:
-    """Read photos, each resized by its own factor."""
-    return [Photo(*rescale(read_image(path), scale)) for path, scale in zip(paths, scales, strict=True)]
+def read_people(people: Sequence[Person], sizes: np.ndarray, person_size: float) -> list[Photo]:
+    """Read photos, each resized so that its person has the one size."""
+
+    def read(index: int) -> Photo:
+        joints, margin = people[index].joints, MARGIN * sizes[index]
+        window = (*np.nanmin(joints, 0) - margin, *np.nanmax(joints, 0) + margin)
+        return Photo.of(read_image(people[index].image), person_size / sizes[index], window)
+
+    return list(thread_map(read, range(len(people))))
 
 
 def read_scene(path: Path) -> np.ndarray:

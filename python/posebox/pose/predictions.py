@@ -1,56 +1,78 @@
 """Files of estimated poses: our poses.json, and the benchmarks' .mat."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from posebox.datasets import flic
+from posebox.datasets.records import Person, overlap
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import read_text, write_text
 from posebox.formats.matlab import read_matrix
 
 
 def write_poses(
-    path: Path, names: Sequence[str], joints: Sequence[str], poses: Sequence[tuple[np.ndarray, float]]
+    path: Path, people: Sequence[Person], joints: Sequence[str], poses: Sequence[tuple[np.ndarray, float]]
 ) -> None:
-    """Write poses.json, one image a line."""
+    """Write poses.json, one person a line. A file is named with its folder only if that is needed."""
+    images = {person.image for person in people}
+    depth = 1 if len({image.name for image in images}) == len(images) else 2
     entries = [
         {
-            "file_name": name,
-            "box": None,
+            "file_name": "/".join(person.image.parts[-depth:]),
+            "box": person.box and [*person.box[:2], *np.subtract(person.box[2:], person.box[:2]).tolist()],
             "joint_names": list(joints),
             "keypoints": keypoints.ravel().tolist(),
             "score": score,
         }
-        for name, (keypoints, score) in zip(names, poses, strict=True)
+        for person, (keypoints, score) in zip(people, poses, strict=True)
     ]
     write_text(path, "[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n")
 
 
-def _read_json(path: Path, names: Sequence[str], joints: Sequence[str]) -> np.ndarray:
-    found: dict[str, np.ndarray] = {}
+def _matches(person: Person, entries: list[dict]) -> list[dict]:
+    """Of the entries with a person's file name, those of their folder if any are, and then of their box."""
+    folder = person.image.parent.name
+    entries = [e for e in entries if PureWindowsPath(e["file_name"]).parent.name == folder] or entries
+    if not person.box or not any(entry.get("box") for entry in entries):
+        return entries
+    boxes = (np.array(entry.get("box") or [0] * 4, float) for entry in entries)
+    overlaps = [overlap(np.r_[box[:2], box[:2] + box[2:]], person.box) for box in boxes]
+    return [entries[np.argmax(overlaps)]] if max(overlaps) > 0.5 else []
+
+
+def _read_json(path: Path, people: Sequence[Person], joints: Sequence[str]) -> np.ndarray:
+    by_name, poses = defaultdict(list), []
     with reading(path, "poses.json", KeyError, TypeError, RecursionError):
         for entry in json.loads(read_text(path, "poses.json")):
-            name, given = PureWindowsPath(entry["file_name"]).name, entry["joint_names"]  # either slash
-            if name in found:
+            by_name[PureWindowsPath(entry["file_name"]).name].append(entry)  # either slash
+        matches = [_matches(person, by_name[person.image.name]) for person in people]
+        if missing := [person.image.name for person, each in zip(people, matches, strict=True) if not each]:
+            raise PoseboxError(
+                f"{path}: no pose for {len(missing)} of {len(people)} people, as in {missing[0]}"
+            )
+        for entry, *others in matches:
+            name, given = entry["file_name"], entry["joint_names"]
+            if others:
                 raise PoseboxError(f"{path}: more than one pose for {name}")
             if missing := [joint for joint in joints if joint not in given]:
                 raise PoseboxError(f"{path}: the pose for {name} has no {', '.join(missing)}")
-            keypoints = np.array(entry["keypoints"], float).reshape(len(given), 3)
-            found[name] = keypoints[[given.index(joint) for joint in joints], :2]
-    if missing := [name for name in names if name not in found]:
-        raise PoseboxError(
-            f"{path}: no pose for {len(missing)} of {len(names)} test images, such as {missing[0]}"
-        )
-    return np.array([found[name] for name in names])
+            poses.append(
+                np.array(entry["keypoints"], float).reshape(len(given), 3)[[*map(given.index, joints)], :2]
+            )
+    return np.array(poses)
 
 
-def read_predictions(path: Path, names: Sequence[str], joints: Sequence[str]) -> np.ndarray:
-    """The named images' joints, N x joints x 2, 0-based."""
+def read_predictions(path: Path, people: Sequence[Person], joints: Sequence[str]) -> np.ndarray:
+    """These people's joints, N x joints x 2, 0-based."""
     if path.suffix.lower() != ".mat":
-        return _read_json(path, names, joints)
-    matrix = read_matrix(path, "pred")
-    if matrix.shape != (2, len(joints), len(names)):
-        raise PoseboxError(f"{path}: pred must be 2 x {len(joints)} x {len(names)}; it is {matrix.shape}")
-    return matrix.T - 1
+        return _read_json(path, people, joints)
+    matrix, used = read_matrix(path, "pred", "pred_coords"), len(joints)
+    if joints == flic.JOINTS and matrix.ndim == 3 and matrix.shape[1] in (6, 11):
+        matrix, used = matrix[:, :6], 6  # FLIC's files start with the arms, which are all that is scored
+    if matrix.shape != (2, used, len(people)):
+        raise PoseboxError(f"{path}: pred must be 2 x {used} x {len(people)}; it is {matrix.shape}")
+    return np.pad(matrix.T - 1, [(0, 0), (0, len(joints) - used), (0, 0)], constant_values=np.nan)

@@ -12,6 +12,7 @@ from posebox.progress import track
 
 def cluster(points: np.ndarray, settings: Types, rng: np.random.Generator) -> np.ndarray:
     """The centres with the least summed squared distance, over several starts."""
+    points = points[np.isfinite(points).all(1)]
     if len(np.unique(points, axis=0)) < settings.count:
         raise PoseboxError(f"there are too few different poses for {settings.count} types; use more images")
     with warnings.catch_warnings():
@@ -29,5 +30,10 @@ def learn_types(offsets: np.ndarray, settings: Types, rng: np.random.Generator) 
 
 
 def assign_types(offsets: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The nearest centre to each of N x edges x 2 relative positions."""
-    return np.stack([vq(offsets[:, edge], centres[edge])[0] for edge in range(len(centres))], axis=1)
+    """The nearest centre to each of N x edges x 2 relative positions; -1 for a missing one."""
+    nearest = [np.square(block[:, :, None] - centres).sum(-1).argmin(-1) for block in _blocks(offsets)]
+    return np.where(np.isfinite(offsets).all(-1), np.concatenate(nearest), -1)
+
+
+def _blocks(array: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(array, len(array) // 1024 + 1)

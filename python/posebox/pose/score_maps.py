@@ -1,5 +1,6 @@
 """The image dependent terms at every cell of an image: Eq. 5 and Eq. 6."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from posebox.pose.sliding import PatchNet, make_sliding, receptive_field
 
 TILE = 48  # cells a side: only one tile's class scores exist at a time
 WINDOW_TILE = 16  # the same when each window is run separately
+BARRED = -1e4  # a log-probability that no pose would choose
 LOG_FLOOR = float(np.log(np.finfo(np.float32).tiny))
 
 
@@ -55,8 +57,37 @@ def _spans(cells: int, tile: int) -> list[tuple[int, int]]:
     return [(cells * i // count, cells * (i + 1) // count) for i in range(count)]
 
 
-class PartScorer:
-    """Runs a patch net at every cell of an image. Cell (0, 0) is centred on the image's top left corner."""
+class Scorer(ABC):
+    """Gives an image's score maps. Cell (0, 0) is centred on the image's top left corner."""
+
+    skeleton: Skeleton
+    stride: int
+    side: int  # the net's window: an image should be no smaller
+
+    @abstractmethod
+    def __call__(self, image: np.ndarray) -> ScoreMaps:
+        """The score maps of a BGR image."""
+
+    def to_pixels(self, cells: np.ndarray) -> np.ndarray:
+        """The centres of cells."""
+        return cells * self.stride - (1 - self.side % 2) / 2
+
+    def to_cells(self, pixels: np.ndarray) -> np.ndarray:
+        """The inverse of `to_pixels`, not rounded."""
+        return (pixels - self.to_pixels(np.zeros(2))) / self.stride
+
+    def both_ways(self, image: np.ndarray) -> ScoreMaps:
+        """The score maps, with the unary terms averaged with those of the mirror image."""
+        spare = (self.side % 2 - image.shape[1]) % self.stride  # so that flipping takes cells to cells
+        image = cv2.copyMakeBorder(image, 0, 0, 0, spare, cv2.BORDER_REPLICATE)
+        maps, mirrored = self(image), self(cv2.flip(image, 1)).unary[..., ::-1]
+        for part, twin in self.skeleton.mirrored_parts.items():
+            maps.unary[part] = (maps.unary[part] + mirrored[twin]) / 2
+        return maps
+
+
+class PartScorer(Scorer):
+    """Runs a patch net at every cell of an image, whose border is repeated."""
 
     def __init__(
         self,
@@ -70,9 +101,7 @@ class PartScorer:
     ) -> None:
         self.patch = patch = PatchNet.of(deploy)
         self.transform, self.skeleton, self.types, self.windowed = transform, skeleton, types, windowed
-        self.net = Net(patch.net, weights, engine)
-        if self.net.fresh:
-            deploy.fail(f"the weights have no layer named {', '.join(self.net.fresh)}")
+        self.net, self.side = Net(patch.net, weights, engine).require_weights(), patch.side
         classes, width = skeleton.class_starts(types)[-1], self.net.blob_shapes[patch.output][1]
         if width != classes:
             deploy.fail(f"the net scores {width} classes, and {types} types make {classes}")
@@ -85,14 +114,6 @@ class PartScorer:
             self.net.close()
             self.net = Net(sliding, sliding_weights, engine)
 
-    def to_pixels(self, cells: np.ndarray) -> np.ndarray:
-        """The centres of cells' windows."""
-        return cells * self.stride - (1 - self.patch.side % 2) / 2
-
-    def to_cells(self, pixels: np.ndarray) -> np.ndarray:
-        """The inverse of `to_pixels`, not rounded."""
-        return (pixels - self.to_pixels(np.zeros(2))) / self.stride
-
     def _forward(self, images: np.ndarray) -> np.ndarray:
         output = self.patch.output
         return self.net.forward([output], **{self.patch.input: self.transform(images)})[output]
@@ -101,12 +122,12 @@ class PartScorer:
         """The class scores of each whole window of an image: classes x rows x columns."""
         if not self.windowed:
             return self._forward(pixels[None])[0]
-        shape = (self.patch.side, self.patch.side, 3)
+        shape = (self.side, self.side, 3)
         windows = sliding_window_view(pixels, shape)[:: self.stride, :: self.stride, 0]
         return self._forward(windows.reshape(-1, *shape)).T.reshape(-1, *windows.shape[:2])
 
     def _tiles(self, image: np.ndarray, rows: int, columns: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        side, stride, halo = self.patch.side, self.stride, self.halo
+        side, stride, halo = self.side, self.stride, self.halo
         near, far = side // 2, side - side // 2
         padded = cv2.copyMakeBorder(image, near, far, near, far, cv2.BORDER_REPLICATE)
         for (y0, y1), (x0, x1) in product(_spans(rows, self.tile), _spans(columns, self.tile)):
@@ -120,7 +141,6 @@ class PartScorer:
             yield slice(y0, y1), slice(x0, x1), logits[:, y0 - top : y1 - top, x0 - left : x1 - left]
 
     def __call__(self, image: np.ndarray) -> ScoreMaps:
-        """The score maps of a BGR image, whose border is repeated."""
         grid = (image.shape[0] // self.stride + 1, image.shape[1] // self.stride + 1)
         unary = np.empty((len(self.skeleton.parts), *grid), np.float32)
         idpr = np.empty((len(self.skeleton.edges), self.types, *grid), np.float32)

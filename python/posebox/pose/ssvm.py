@@ -17,20 +17,20 @@ def _solve(features: sparse.csr_matrix, labels: np.ndarray, settings: Ssvm) -> n
     return np.pad(weights, (0, features.shape[1] - len(weights)))  # it drops columns of zeros at the end
 
 
-def fit(features: sparse.csr_matrix, labels: np.ndarray, positive: np.ndarray, settings: Ssvm) -> np.ndarray:
+def fit(features: sparse.csr_matrix, labels: np.ndarray, floors: np.ndarray, settings: Ssvm) -> np.ndarray:
     """The weights for rows Phi, whose last column is the constant 1, and labels of +1 and -1.
 
-    liblinear has no bounds. Columns whose weight must be positive and is not are dropped, the rest are fitted
-    again until none is left, and the dropped weights are set to the floor.
+    liblinear has no bounds. Columns whose weight is below its floor are dropped, the rest are fitted again
+    until none is left, and the dropped weights are set to their floors.
     """
     scale = np.ones(features.shape[1])
     scale[-1] = BIAS_SCALE
     scaled = features.multiply(scale).tocsc()
     free = np.ones(features.shape[1], bool)
     while True:
-        weights = np.full(features.shape[1], settings.floor)
+        weights = floors.copy()
         weights[free] = _solve(scaled[:, free].tocsr(), labels, settings)
-        violators = positive & (weights < settings.floor)
+        violators = weights < floors
         if not violators.any():
             break
         free &= ~violators

@@ -1,5 +1,6 @@
 """People's sizes, and the flipped and rotated views of them that training sees (section 5.2)."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +16,11 @@ def person_sizes(skeleton: Skeleton, joints: np.ndarray, min_radius: float) -> n
     shortens edges, so s is the upper quartile of those estimates.
     """
     lengths = np.linalg.norm(skeleton.offsets(skeleton.locate_parts(joints))[:, ::2], axis=-1)
-    ratios = np.median(lengths / np.maximum(lengths[:, :1], 1e-6), axis=0)
-    radius = np.percentile(lengths / np.maximum(ratios, 1e-6), 75, axis=1)
-    return 2 * np.maximum(radius, min_radius) + 1
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN")  # a person with no whole edge gets the least size
+        ratios = np.nanmedian(lengths / np.maximum(lengths[:, :1], 1e-6), axis=0)
+        radius = np.nanpercentile(lengths / np.maximum(ratios, 1e-6), 75, axis=1)
+    return 2 * np.fmax(radius, min_radius) + 1
 
 
 def hold_out(count: int, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -46,10 +49,12 @@ class Views:
 def draw_angles(rows: int, settings: Augmentation, rng: np.random.Generator) -> np.ndarray:
     """rows x settings.angles rotations, in radians."""
     shape = (rows, settings.angles)
-    if not settings.upright:
-        return np.broadcast_to(np.linspace(0, 2 * np.pi, settings.angles, endpoint=False), shape)
+    reach = np.radians(settings.degrees)
+    if not settings.upright:  # round the whole circle, the last angle would be the first again
+        even = np.linspace(-reach, reach, settings.angles, endpoint=settings.degrees < 180)
+        return np.broadcast_to(even - even[settings.angles // 2], shape)
     upright = rng.normal(0, np.radians(settings.upright_degrees), shape)
-    return np.where(rng.random(shape) < settings.upright, upright, rng.uniform(-np.pi, np.pi, shape))
+    return np.where(rng.random(shape) < settings.upright, upright, rng.uniform(-reach, reach, shape))
 
 
 def make_views(

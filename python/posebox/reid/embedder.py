@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from posebox.engines.net import Net
-from posebox.errors import PoseboxError, reading
+from posebox.errors import reading
 from posebox.formats import model as model_files
 from posebox.formats.images import ImageLike, as_image
 from posebox.formats.netspec import Transform
@@ -50,9 +50,8 @@ class Embedder:
             )
             self.transform = Transform(**record["transform"])
             self.fill, self.descriptors = record["fill"], record["descriptors"]
-        self.net = Net(self.folder / model_files.NET, self.folder / model_files.WEIGHTS, self.engine)
-        if self.net.fresh:
-            raise PoseboxError(f"{self.folder}: the weights have no layer named {', '.join(self.net.fresh)}")
+        self.net = Net(self.folder / model_files.NET, model_files.weights_file(self.folder), self.engine)
+        self.net.require_weights()
 
     @cached_property
     def estimator(self) -> PoseEstimator:

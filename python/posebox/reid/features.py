@@ -1,7 +1,5 @@
 """Features files: HDF5 with the data sets `names` and `features`."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +9,8 @@ import numpy as np
 from posebox.datasets.market import parse_name
 from posebox.datasets.records import JUNK
 from posebox.errors import PoseboxError, reading
-from posebox.formats.files import VERSION, check_version, read_text, replacing
+from posebox.formats.files import VERSION, check_version, replacing
+from posebox.formats.table import read_rows
 from posebox.reid.metrics import Labelled, rank_queries, score_ranks
 
 Labels = dict[str, tuple[int, int]]
@@ -40,26 +39,12 @@ def read_features(path: Path) -> tuple[list[str], np.ndarray, str | None]:
 
 def read_labels(path: Path) -> Labels:
     """Identities and cameras from a CSV with the columns name, person and camera."""
-    text, columns = read_text(path, "a CSV"), ("name", "person", "camera")
-    with reading(path, "a CSV", csv.Error):
-        for delimiter in ",;\t":
-            rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            headings = ([cell.strip().lower() for cell in row] for row in rows)
-            if header := next((row for row in headings if set(columns) <= set(row)), None):
-                break
-        else:
-            raise PoseboxError(f"{path}: no header row with the columns {', '.join(columns)}")
-        labels: Labels = {}
-        numbers = {"-1": JUNK}  # any other text is a label, and gets a positive number
-        for row in rows:
-            cells = dict(zip(header, map(str.strip, row), strict=False))
-            if not any(cells.values()):
-                continue
-            if missing := [column for column in columns if not cells.get(column)]:
-                raise PoseboxError(f"{path}:{rows.line_num}: this row has no {missing[0]}")
-            person, camera = (numbers.setdefault(_plain(cells[c]), len(numbers)) for c in columns[1:])
-            if labels.setdefault(cells["name"], (person, camera)) != (person, camera):
-                raise PoseboxError(f"{path}:{rows.line_num}: {cells['name']} already has other labels")
+    labels: Labels = {}
+    numbers = {"-1": JUNK}  # any other text is a label, and gets a positive number
+    for row in read_rows(path, ("name", "person", "camera")):
+        person, camera = (numbers.setdefault(_plain(row.text(c)), len(numbers)) for c in ("person", "camera"))
+        if labels.setdefault(row.text("name"), (person, camera)) != (person, camera):
+            raise PoseboxError(f"{row.place}: {row.text('name')} already has other labels")
     return labels
 
 

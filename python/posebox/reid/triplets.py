@@ -10,6 +10,8 @@ from posebox.formats import netspec
 from posebox.formats.images import resize
 from posebox.formats.prototxt import Message
 from posebox.pose.estimator import PoseEstimator
+from posebox.pose.photos import Photo
+from posebox.pose.search import best_pose, score_level
 from posebox.pose.skeleton import FULL_BODY
 from posebox.reid.box import clean_keypoints, make_posebox
 from posebox.reid.settings import Box
@@ -19,9 +21,9 @@ PIXELS, CONFIDENCE = "pixels", "confidence"  # the names of the net's inputs
 
 def crop_pose(estimator: PoseEstimator, image: np.ndarray, fill: Sequence[float]) -> np.ndarray:
     """The keypoints of a pedestrian who takes up one of the `fill` shares of the crop's height."""
-    return estimator.estimate(
-        image, [estimator.person_height / (share * len(image)) for share in fill]
-    ).keypoints
+    scales = [estimator.person_height / (share * len(image)) for share in fill]
+    levels = (score_level(estimator.scorer, Photo.of(image, scale), flip=False) for scale in scales)
+    return best_pose(estimator.decoder, estimator.scorer, levels, estimator.search.refine).keypoints
 
 
 def stored_size(deploy: Message, data_layer: Message, side: int) -> tuple[int, int]:

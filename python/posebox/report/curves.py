@@ -1,31 +1,49 @@
 """Plots."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from posebox.formats.files import replacing
 from posebox.formats.training_log import Row, read_log, write_metrics
+from posebox.pose.metrics import PDJ_THRESHOLDS
+
+
+@contextmanager
+def _plotting(path: Path, **labels: Any) -> Iterator[Any]:
+    """Axes that are saved, with their legend, when the block ends."""
+    from matplotlib import rc_context  # slow to import, and most commands plot nothing
+    from matplotlib.figure import Figure
+
+    with rc_context({"text.parse_math": False}):  # names are the user's, and may have a $
+        figure = Figure(figsize=(7, 4.5), layout="constrained")
+        axes = figure.subplots()
+        yield axes
+        axes.set(**labels)
+        axes.grid(alpha=0.3)
+        axes.legend()
+        with replacing(path) as partial:
+            figure.savefig(partial)
 
 
 def plot_losses(path: Path, rows: dict[int, Row]) -> None:
     """The training loss, and each test output that has "loss" in its name, against the iteration."""
-    from matplotlib.figure import Figure  # slow to import, and most commands plot nothing
+    tested = {name for row in rows.values() for name in row if name.startswith("test") and "loss" in name}
+    with _plotting(path, xlabel="iteration", ylabel="loss") as axes:
+        for name in ("loss", *sorted(tested)):
+            iterations = [iteration for iteration, row in rows.items() if name in row]
+            label = "training" if name == "loss" else name
+            axes.plot(iterations, [rows[i][name] for i in iterations], ".-", markersize=3, label=label)
 
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    tested = sorted(
-        {name for row in rows.values() for name in row if name.startswith("test") and "loss" in name}
-    )
-    for name in ("loss", *tested):
-        iterations = [iteration for iteration, row in rows.items() if name in row]
-        label = "training" if name == "loss" else name.replace("$", r"\$")
-        axes.plot(
-            iterations, [rows[i][name] for i in iterations], ".-", markersize=3, linewidth=1, label=label
-        )
-    axes.set(xlabel="iteration", ylabel="loss")
-    axes.grid(alpha=0.3)
-    axes.legend()
-    with replacing(path) as partial:
-        figure.savefig(partial)
+
+def plot_pdj(path: Path, title: str, curves: Mapping[str, Sequence[float]]) -> None:
+    """As in the paper's Figures 3 and 4, the legend has each curve's value at 0.2."""
+    labels = {"xlabel": "normalised precision threshold", "ylabel": "detected joints, %", "title": title}
+    with _plotting(path, xlim=(0, 0.5), ylim=(0, 100), **labels) as axes:
+        axes.axvline(0.2, color="grey", linewidth=0.8, linestyle="--")
+        for name, curve in curves.items():
+            axes.plot(PDJ_THRESHOLDS, curve, label=f"{name}: {curve[20]:.1f}")
 
 
 def report_training(log: Path) -> None:

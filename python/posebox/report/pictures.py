@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from posebox.datasets.lsp import JOINTS
 from posebox.formats.images import rescale, resize, scale_points
-from posebox.pose.metrics import STICKS
+from posebox.pose.metrics import LSP, Protocol
 
 HEIGHT, GAP = 192, 4
 WHITE, GREEN, RED = (255, 255, 255), (60, 170, 40), (40, 40, 220)
@@ -23,15 +22,14 @@ def _frame(image: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
     return cv2.copyMakeBorder(image, GAP, GAP, GAP, GAP, cv2.BORDER_CONSTANT, value=colour)
 
 
-def draw_skeleton(image: np.ndarray, joints: np.ndarray) -> np.ndarray:
-    """An image with the ten sticks of 14 joints drawn on it."""
+def draw_skeleton(image: np.ndarray, joints: np.ndarray, protocol: Protocol = LSP) -> np.ndarray:
+    """An image with the sticks that a set scores drawn on it."""
     canvas, factors = _fit(image)
-    points = dict(zip(JOINTS, scale_points(joints[:, :2], factors), strict=True))
-    for sticks in STICKS.values():
-        for ends, colour in zip(sticks, _COLOURS[len(sticks)], strict=True):
-            start, end = (
-                np.rint(np.mean([points[name] for name in end], 0)).astype(int).tolist() for end in ends
-            )
+    for sticks in protocol.sticks.values():
+        ends = protocol.ends(scale_points(joints[None, :, :2], factors), sticks)[:, :, 0]
+        for (start, end), colour in zip(
+            np.rint(ends).astype(int).tolist(), _COLOURS[len(sticks)], strict=True
+        ):
             cv2.line(canvas, start, end, (0, 0, 0), 4, cv2.LINE_AA)
             cv2.line(canvas, start, end, colour, 2, cv2.LINE_AA)
     return canvas

@@ -1,10 +1,24 @@
 """The papers' own figures, to print beside ours."""
 
-# Chen and Yuille, Table 1: strict PCP on LSP.
-LSP_PCP = {
-    "torso": 92.7, "head": 87.8, "upper_arms": 69.2, "lower_arms": 55.4, "upper_legs": 82.9,
-    "lower_legs": 77.0, "mean": 75.0,
-}  # fmt: skip
+_PARTS = ("torso", "head", "upper_arms", "lower_arms", "upper_legs", "lower_legs", "mean")
+_ARMS = ("upper_arms", "lower_arms", "mean")
+
+
+def _row(columns: tuple[str, ...], *values: float) -> dict[str, float]:
+    return dict(zip(columns, values, strict=True))
+
+
+# Chen and Yuille's Table 4, on LSP; then their Tables 1 to 3 and Figure 3.
+ABLATIONS = {
+    "Unary-Only": _row(_PARTS, 56.3, 66.4, 28.9, 15.5, 50.8, 45.9, 40.5),
+    "No-IDPRs": _row(_PARTS, 87.4, 74.8, 60.7, 43.0, 73.2, 65.1, 64.6),
+    "Full Model": _row(_PARTS, 92.7, 87.8, 69.2, 55.4, 82.9, 77.0, 75.0),
+}
+POSE = {
+    "lsp": {"pcp": ABLATIONS["Full Model"]},
+    "flic": {"pcp": _row(_ARMS, 97.0, 86.8, 91.9), "pdj": {"elbows": 94.9, "wrists": 92.0}},
+    "buffy": {"buffy_pcp": _row(_ARMS, 96.8, 89.0, 92.9), "pcp": _row(_ARMS, 94.5, 84.1, 89.3)},
+}
 
 # Zheng et al., Table 1, on Market-1501: width, ranks 1, 5, 10 and 20, and mAP.
 MARKET_COLUMNS = ("width", "rank1", "rank5", "rank10", "rank20", "map")

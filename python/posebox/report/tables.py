@@ -1,6 +1,6 @@
 """Scores as Markdown tables, which read as well in a terminal as in the docs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -9,6 +9,8 @@ from posebox.engines.analysis.plan import Plan
 from posebox.report import published
 
 Rows = Mapping[str, Mapping[str, float]]
+Result = Mapping[str, Any]
+_POSE = {"buffy_pcp": "Buffy PCP", "pcp": "Strict PCP", "pdj": "PDJ at 0.2"}
 _HEADINGS = {"map": "mAP (trapezoid)", "map_step": "mAP (step)"}
 
 
@@ -50,27 +52,68 @@ def net_table(plan: Plan) -> str:
     return markdown([*lines, ["total, for one batch", "", "", *(f"{n:,}" for n in totals)]], text_columns=3)
 
 
-def pose_tables(name: str, scores: Rows, paper: bool) -> str:
-    """Strict PCP and PDJ."""
-    pcp = {name: scores["pcp"]} | ({"Chen and Yuille": published.LSP_PCP} if paper else {})
-    return f"{table('Strict PCP', pcp, 1)}\n\n{table('PDJ at 0.2', {name: scores['pdj']}, 1)}"
+def bench_table(result: Result) -> str:
+    """Samples a second on each engine, and the torch engine's ratios."""
+    lines = [["net", "task", "batch", "Caffe", "by hand", "torch", "to Caffe", "target", "to by hand", "met"]]
+    for row in result["rows"]:
+        caffe, by_hand, torch = map(row["samples_per_second"].get, ("caffe", "by_hand", "torch"))
+        rates = [f"{rate:.3g}" if rate else "" for rate in (caffe, by_hand, torch)]
+        ratios = [f"{torch / caffe:.2f}", f"{row['target']:g}", f"{torch / by_hand:.2f}" if by_hand else ""]
+        lines.append(
+            [row["net"], row["task"], str(row["batch"]), *rates, *ratios, "yes" if row["met"] else "NO"]
+        )
+    return (
+        f"{markdown(lines, 2)}\n\nSamples a second, medians of {result['rounds']}, on {result['hardware']}."
+    )
 
 
-def result_tables(result: Mapping[str, Any]) -> str:
-    """A result file's scores beside the paper's. A partial run or a changed schedule says so in its row."""
+def pose_tables(rows: Mapping[str, Mapping[str, Any]], paper: str) -> str:
+    """Each kind of score that the rows have, with the paper's if `paper` names a set."""
+    rows = {**rows, "Chen and Yuille": published.POSE.get(paper, {})}
+    kinds = {
+        title: {name: row[key] for name, row in rows.items() if key in row} for key, title in _POSE.items()
+    }
+    return "\n\n".join(table(title, each, 1) for title, each in kinds.items() if each)
+
+
+def _row_name(result: Result) -> str:
+    """The experiment. A partial run, a changed schedule or other labels say so."""
     training = result["training"]
-    name = training.get("experiment", "model").partition("/")[2] or "model"
+    notes, data = (
+        [result.get("name") or training.get("experiment", "model").rpartition("/")[2]],
+        _data(result),
+    )
     if training.get("iterations") != training.get("full_iterations"):
-        name += f", {training['iterations']} of {training['full_iterations']} iterations"
-    if result["partial"]:
-        name += ", PARTIAL"
-    if "pcp" in result["scores"]:
-        text = pose_tables(name, result["scores"], paper=result["set"] == "lsp")
+        notes.append(f"{training['iterations']} of {training['full_iterations']} iterations")
+    notes += [name.replace("_", "-") for name in ("extended", "person_centric") if data.get(name)]
+    return ", ".join(notes + ["PARTIAL"] * bool(result["partial"]))
+
+
+def _data(result: Result) -> dict:
+    return result["training"].get("settings", {}).get("data", {})
+
+
+def result_tables(results: Sequence[Result]) -> str:
+    """The scores of some result files of one kind, beside the paper's."""
+    first, named = results[0], {_row_name(result): result for result in results}
+    paper = "" if _data(first).get("person_centric") else first["set"]
+    if "ablations" in first:
+        rows = {
+            f"{name}: {row}": pcp for name, each in named.items() for row, pcp in each["ablations"].items()
+        }
+        rows |= {f"Chen and Yuille: {row}": pcp for row, pcp in published.ABLATIONS.items() if paper == "lsp"}
+        text = table("Strict PCP", rows, 1)
+    elif "pcp" in first["scores"]:
+        text = pose_tables({name: each["scores"] for name, each in named.items()}, paper)
     else:
-        rows = {f"{name} ({descriptor})": row for descriptor, row in result["scores"].items()}
-        for row in training.get("settings", {}).get("paper_rows", []) if result["set"] == "market" else []:
+        rows = {
+            f"{name} ({blob})": row for name, each in named.items() for blob, row in each["scores"].items()
+        }
+        for row in first["training"].get("settings", {}).get("paper_rows", []) if paper == "market" else []:
             rows[f"Zheng et al., {row}"] = dict(
                 zip(published.MARKET_COLUMNS, published.MARKET[row], strict=True)
             )
         text = table("Single query", rows, 2)
-    return text + (f"\n\nNot a benchmark's score: {result['partial']}." if result["partial"] else "")
+    return text + "".join(
+        f"\n\nNot a benchmark's score: {each['partial']}." for each in results if each["partial"]
+    )

@@ -1,37 +1,42 @@
 """The data sets that have a chain, and how a request finds its stage."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from posebox.datasets import demo, lsp, market
+from posebox.datasets import buffy, demo, flic, lsp, market, own
 from posebox.datasets.source import Source
 from posebox.errors import PoseboxError
+from posebox.formats.model import SHIPPED, find_model
 from posebox.progress import log
 from posebox.stages.chain import Chain, Request
-from posebox.stages.pose_chain import PoseChain
+from posebox.stages.pose_sets import BuffyChain, FlicChain, LspChain, OwnChain
 from posebox.stages.reid_chain import ReidChain
 from posebox.stages.stage import Stage
 
 SETS: dict[str, tuple[type[Chain], Source]] = {
-    "lsp": (PoseChain, lsp.SOURCE),
+    "lsp": (LspChain, lsp.SOURCE),
+    "flic": (FlicChain, flic.SOURCE),
+    "buffy": (BuffyChain, buffy.SOURCE),
+    "own": (OwnChain, own.SOURCE),
     "market": (ReidChain, market.SOURCE),
-    "demo-pose": (PoseChain, demo.POSE_SOURCE),
+    "demo-pose": (LspChain, demo.POSE_SOURCE),
     "demo-reid": (ReidChain, demo.REID_SOURCE),
 }
 SCORING = ("test_poses", "features", "eval")  # the stages that can run on a given MODEL
 DEFAULT_EXP = "paper"
 
 
-def _trained_default(request: Request) -> Request:
-    """Without EXP or MODEL, score the user's finished `paper` model. Never start days of training."""
-    model = request.output / request.set / DEFAULT_EXP / "model"
-    if not model.exists():
-        others = [path.parent.name for path in sorted((request.output / request.set).glob("*/model"))]
-        raise PoseboxError(
-            f"there is no trained model in {model.parent}. Name an experiment to train and score it, as in\n"
-            f"    make {request.set}-eval EXP={DEFAULT_EXP}\n"
-            f"or name a model's folder with MODEL. Trained so far: {', '.join(others) or 'none'}."
-        )
-    return replace(request, model=model)
+def _default_model(request: Request, name: str) -> Path:
+    """Without EXP or MODEL: the user's `paper` model of a set, or the shipped one. Never days of training."""
+    for model in (request.output / name / DEFAULT_EXP / "model", SHIPPED / name):
+        if model.exists():
+            return model
+    others = [path.parent.name for path in sorted((request.output / name).glob("*/model"))]
+    raise PoseboxError(
+        f"there is no trained model in {request.output / name / DEFAULT_EXP}. Name an experiment to train "
+        f"and score it, as in\n    make {request.set}-eval EXP={DEFAULT_EXP}\n"
+        f"or name a model's folder with MODEL. Trained so far: {', '.join(others) or 'none'}."
+    )
 
 
 def open_stage(request: Request, name: str) -> tuple[Chain, Stage]:
@@ -40,9 +45,11 @@ def open_stage(request: Request, name: str) -> tuple[Chain, Stage]:
         raise PoseboxError(f"there is no data set '{request.set}'; choose from {', '.join(SETS)}")
     if request.model and name not in SCORING:
         raise PoseboxError(f"{request.model}: MODEL is for evaluation, and trains nothing; leave it out")
-    if name in SCORING and not request.exp and not request.model:
-        request = _trained_default(request)
     kind, source = SETS[request.set]
+    if name in SCORING and not request.exp:
+        model = request.model or _default_model(request, kind.trained_on or request.set)
+        on_torch = find_model(model, kind.task)[1].get("training", {}).get("engine") == "torch"
+        request = replace(request, model=model, engine=request.engine or ("torch" if on_torch else None))
     chain = kind(replace(request, exp=request.exp or DEFAULT_EXP), source)
     if not hasattr(kind, name):
         raise PoseboxError(f"the chain of {request.set} has no stage '{name}'")
@@ -54,6 +61,8 @@ def plan(request: Request, name: str) -> list[str]:
     chain, goal = open_stage(request, name)
     model = chain.request.model
     subject = f"the model in {model}; nothing is trained" if model else f"experiment {chain.request.exp}"
+    if model and not request.model and model.parent == SHIPPED:
+        subject = f"the shipped model, since you have not trained one with: make {model.name}-train"
     log.info("%s, %s. Engine: %s.", chain.source.title, subject, chain.engine)
     for stage in goal.walk():
         if stage.done:

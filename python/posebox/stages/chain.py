@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,16 +11,21 @@ from typing import Generic
 from posebox.datasets.source import Source
 from posebox.engines.analysis.check import Checker
 from posebox.engines.caffe_install import own_caffe
+from posebox.engines.feeding import Feed
 from posebox.engines.interface import check_engine, default_engine
+from posebox.engines.net import Net
 from posebox.engines.training import LOG, train
-from posebox.formats.files import write_record
+from posebox.errors import PoseboxError
+from posebox.formats import netspec, pretrained
+from posebox.formats.files import digest, digest_files, write_record
 from posebox.formats.model import digest_model, find_model, write_model
-from posebox.formats.prototxt import Message
+from posebox.formats.prototxt import Message, dump
 from posebox.formats.recipe import Recipe
+from posebox.formats.weights import read_weights, write_weights
 from posebox.progress import log
 from posebox.report.curves import report_training
 from posebox.stages.experiment import Kind, read_experiment
-from posebox.stages.machine import hardware
+from posebox.stages.machine import hardware, has_bfloat16
 from posebox.stages.stage import Facts, Stage
 
 RESULT, INITIAL = "result.json", "initial.caffemodel"
@@ -47,10 +52,11 @@ class Chain(ABC, Generic[Kind]):
 
     kind: type[Kind]
     task: str
+    trained_on = ""  # the set whose experiments these are, if it is another
 
     def __init__(self, request: Request, source: Source) -> None:
         self.request, self.source = request, source
-        self.file = request.experiments / request.set / f"{request.exp}.toml"
+        self.file = request.experiments / (self.trained_on or request.set) / f"{request.exp}.toml"
         self.settings = read_experiment(self.kind, self.file)
         self.engine = request.engine or self.settings.engine or default_engine()
         self.seed = self.settings.seed
@@ -60,10 +66,12 @@ class Chain(ABC, Generic[Kind]):
             self.home = self.home.with_name("given")
         check_engine(self.engine)
 
-    @property
+    @cached_property
     def net_stages(self) -> tuple[str, ...]:
-        """The stages that select the net's layers."""
-        return self.settings.stages
+        """The experiment's stages, and `hub` where the weights come from there and the net knows of it."""
+        known = netspec.stage_names(Recipe.read(Path(self.settings.solver)).net)
+        from_hub = self.settings.weights.startswith(pretrained.HUB) and pretrained.HUB_STAGE in known
+        return (*self.settings.stages, pretrained.HUB_STAGE) if from_hub else self.settings.stages
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -81,29 +89,74 @@ class Chain(ABC, Generic[Kind]):
         """A stage of this experiment."""
         return Stage(name, inputs, reads, build, self.home, shared)
 
+    @cached_property
+    def deploy(self) -> Message:
+        """The net that runs on new images."""
+        return self.sized.deploy()
+
     def check(self, loaded: Sequence[str] = ()) -> list[str]:
         """Fail on a fault in the solver or the net. Gives the warnings, for layers that are not `loaded`."""
-        net = self.recipe.with_classes(self.classes)
-        checker = Checker(net, self.net_stages, self.engine, fork=bool(own_caffe()), loaded=loaded)
+        checker = Checker(self.sized.net, self.net_stages, self.engine, fork=bool(own_caffe()), loaded=loaded)
         checker.check_solver(self.recipe.solver)
         checker.check_all()
         return list(checker.warnings)
 
-    def training(self, database: Stage, initial: Stage | None = None) -> Stage:
-        """The stage that trains the net on an LMDB, from its fillers or from imported weights."""
-        mixed = self.settings.mixed_precision
+    def _import_weights(self, folder: Path) -> Facts:
+        origin = self.settings.weights
+        if origin.startswith(pretrained.HUB):
+            tensors = pretrained.download(origin.removeprefix(pretrained.HUB))
+            source = pretrained.from_torchvision(tensors, self.transform)
+        else:
+            source = read_weights(Path(origin))
+        with Net(self.deploy, engine=self.engine) as net:
+            copied = pretrained.into_streams(source, net.param_shapes, origin)
+            fresh = [name for name in net.param_shapes if name not in copied]
+        write_weights(folder / INITIAL, copied)
+        names = list(copied)
+        log.info("Copied from %s: %d layers, %s to %s", origin, len(names), names[0], names[-1])
+        log.info("Fresh: %s", ", ".join(fresh) or "none")
+        return {"copied": names, "fresh": fresh}
+
+    @cached_property
+    def weights(self) -> Stage:
+        """ImageNet's weights, in each stream that the net has."""
+        source = self.settings.weights
+        if not source:
+            raise PoseboxError(f"{self.file}: this experiment imports no weights")
+        if not source.startswith(pretrained.HUB):
+            if not Path(source).is_file():
+                advice = self.settings.weights_advice
+                raise PoseboxError(f"{source}: no such caffemodel, and {self.file} starts from it. {advice}")
+            source = digest_files([Path(source)])
+        deploy = digest(dump(self.deploy, canonical=True))
+        return self.stage(
+            "weights", self._import_weights, source=source, deploy=deploy, scale=self.transform.scale
+        )
+
+    def training(self, data: Stage, feed: Callable[[], Feed] | None = None, **inputs: object) -> Stage:
+        """The stage that trains the net, on the LMDBs of `data` or on a feed."""
+        _ = self.transform  # refuse now what could not be deployed afterwards
+        initial = [self.weights] if self.settings.weights else []  # first, since an import may fail
+        if self.settings.mixed_precision and self.engine == "torch":
+            inputs["mixed_precision"] = True
 
         def build(folder: Path) -> Facts:
-            for warning in self.check(initial.facts["copied"] if initial else ()):
+            for warning in self.check(self.weights.facts["copied"] if initial else ()):
                 log.warning("warning: %s", warning)
-            solver = self.recipe.resolve(folder, database.folder, self.classes, self.seed)
-            start = initial.folder / INITIAL if initial else None
+            mixed = "mixed_precision" in inputs and has_bfloat16()
+            log.info("Training on %s in %s", self.engine, "mixed precision" if mixed else "float32")
             weights, seconds = train(
-                solver, self.engine, start, mixed, partial(report_training, folder / LOG)
+                self.sized.resolve(folder, data.folder, self.seed),
+                self.engine,
+                self.weights.folder / INITIAL if initial else None,
+                mixed,
+                partial(report_training, folder / LOG),
+                feed() if feed else None,
             )
             return {
                 "weights": weights.name,
                 "engine": self.engine,
+                "mixed_precision": mixed,
                 "iterations": self.recipe.iterations,
                 "full_iterations": self.recipe.full_iterations,
                 "batch": self.recipe.batch,
@@ -111,18 +164,17 @@ class Chain(ABC, Generic[Kind]):
                 "hardware": hardware(self.engine),
             }
 
-        reads = [initial, database] if initial else [database]  # a failed import should come first
-        engine = f"{self.engine}, mixed precision" if mixed else self.engine
-        stage = self.stage(
-            "net", build, *reads, recipe=self.recipe.fingerprint(), engine=engine, seed=self.seed
-        )
-        return replace(stage, collective=True)
+        inputs |= {"recipe": self.recipe.fingerprint(), "engine": self.engine, "seed": self.seed}
+        return Stage("net", inputs, (*initial, data), build, self.home, collective=True)
 
     def pack(self, folder: Path, deploy: Message, caveat: str, record: Facts, **training: object) -> None:
         """Write a model's folder, with the story of its training."""
         facts = self.net.facts
         weights = self.net.folder / facts.pop("weights")
-        settings = asdict(self.settings) | {"solver": Path(self.settings.solver).name}
+        settings = asdict(self.settings)
+        for holder, names in ((settings, ["solver"]), (settings.get("data"), ["train", "test", "images"])):
+            if holder:  # a model is passed on, and the paths of its maker's machine should not be
+                holder |= {name: Path(holder[name]).name for name in names}
         training |= {"experiment": f"{self.request.set}/{self.request.exp}", "caveat": caveat}
         write_model(
             folder,
@@ -161,9 +213,10 @@ class Chain(ABC, Generic[Kind]):
         time = f"{hours:.0f} hours" if hours > 1.5 else f"{max(1, round(hours * 60))} min"
         if hours:
             log.info(
-                "Training is %d iterations, about %s with Caffe on two CPU cores. "
-                "It needs %.1f GB of disk for the LMDB and about %.1f GB for snapshots.",
-                *(self.recipe.iterations, time, self.database_bytes / 1e9, self.settings.snapshot_gb),
+                "Training is %d iterations, about %s on two CPU cores with ENGINE=%s. "
+                "It needs %.1f GB of disk for LMDBs and about %.1f GB for snapshots.",
+                *(self.recipe.iterations, time, self.settings.engine or "caffe"),
+                *(self.database_bytes / 1e9, self.settings.snapshot_gb),
             )
         if hours > 10:
             log.info(
@@ -176,8 +229,13 @@ class Chain(ABC, Generic[Kind]):
 
     @property
     @abstractmethod
-    def classes(self) -> int:
-        """How wide the classifiers are."""
+    def sized(self) -> Recipe:
+        """The recipe, with its classifiers as wide as the labels."""
+
+    @property
+    @abstractmethod
+    def transform(self) -> netspec.Transform:
+        """What the net expects done to pixels."""
 
     @property
     @abstractmethod

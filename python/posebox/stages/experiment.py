@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from posebox.errors import PoseboxError, reading, suggest
 from posebox.formats.files import read_text
-from posebox.pose.settings import Augmentation, Patches, Search, Ssvm, Types
+from posebox.pose.settings import Augmentation, Crops, Data, Patches, Search, Ssvm, Tree, Types
 from posebox.reid.settings import Box, Poses
 from posebox.report import published
 from posebox.settings import bounded, load_settings
@@ -20,10 +20,12 @@ class Experiment:
 
     solver: str
     stages: tuple[str, ...] = ()
+    weights: str = ""  # "hub:NAME" or a caffemodel; without it the net starts from its fillers
+    weights_advice: str = ""  # where to get that caffemodel, said when it is missing
     engine: str = ""  # without one: caffe, unless it cannot be had or would leave a GPU idle
-    mixed_precision: bool = False  # train in bfloat16 where that is safe; for the torch engine
+    mixed_precision: bool = False  # train in bfloat16, if the engine is torch and the hardware has it
     seed: int = bounded(0, 0, 2**31 - 1)
-    hours: float = bounded(0, 0)  # about how long Caffe takes over the full schedule on two cores
+    hours: float = bounded(0, 0)  # about how long the full schedule takes on two cores, on that engine
     snapshot_gb: float = bounded(0, 0)  # about how much disk the snapshots take
 
 
@@ -31,9 +33,12 @@ class Experiment:
 class PoseExperiment(Experiment):
     """The first paper."""
 
+    data: Data = Data()
+    skeleton: Tree = Tree()
     augmentation: Augmentation = Augmentation()
     types: Types = Types()
     patches: Patches = Patches()
+    crops: Crops = Crops()
     ssvm: Ssvm = Ssvm()
     search: Search = Search()
 
@@ -45,8 +50,6 @@ class ReidExperiment(Experiment):
     poses: Poses
     posebox: Box = Box()
     resize: int = bounded(256, 1)  # the side that images are resized to if the Data layer has a crop_size
-    weights: str = ""  # "hub:NAME" or a caffemodel; without it the net starts from its fillers
-    weights_advice: str = ""  # where to get that caffemodel, said when it is missing
     descriptors: tuple[str, ...] = ("pie", "fc")  # the blobs that are scored; the first is the model's own
     paper_rows: tuple[str, ...] = ()  # the rows of the paper's Table 1 to print beside them
 
@@ -55,13 +58,15 @@ Kind = TypeVar("Kind", bound=Experiment)
 
 
 def _read_table(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """The file's settings laid over those of its `base`, with the solver's path relative to where we are."""
+    """The file's settings laid over those of its `base`, with its paths relative to where we are."""
     if path.resolve() in children:
         raise PoseboxError(f"{path}: it is its own base")
     with reading(path, "an experiment"):
         table = tomllib.loads(read_text(path, "an experiment"))
-    if isinstance(table.get("solver"), str):
-        table["solver"] = os.path.relpath(path.parent.resolve() / table["solver"])
+    for holder, names in ((table, ["solver"]), (table.get("data"), ["train", "test", "images"])):
+        for name in names:
+            if isinstance(holder, dict) and isinstance(holder.get(name), str):
+                holder[name] = os.path.relpath(path.parent.resolve() / Path(holder[name]).expanduser())
     if "base" not in table:
         return table
     base = _read_table(path.parent / f"{table.pop('base')}.toml", (*children, path.resolve()))

@@ -1,25 +1,32 @@
-"""The second half of the pose chain: the S-SVM, the model's folder and its score."""
+"""The second half of the pose chain: the S-SVM, the model's folder and its scores."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
+from posebox.datasets.records import Person
+from posebox.errors import PoseboxError
 from posebox.formats.files import digest, digest_files
 from posebox.formats.images import read_image, write_image
-from posebox.formats.prototxt import Message, dump
+from posebox.formats.prototxt import dump
 from posebox.formats.weights import read_weights
 from posebox.parallel import thread_map
-from posebox.pose import metrics
-from posebox.pose.estimator import PoseEstimator, describe
+from posebox.pose import ablations
+from posebox.pose.decoder import Decoder
+from posebox.pose.estimator import PoseEstimator, describe, open_scorer
 from posebox.pose.graph import Graph
+from posebox.pose.metrics import Protocol
 from posebox.pose.mining import Examples, learn_weights
-from posebox.pose.photos import read_scene
+from posebox.pose.photos import Photo, read_scene
 from posebox.pose.predictions import read_predictions, write_poses
-from posebox.pose.score_maps import PartScorer, ScoreMaps
+from posebox.pose.score_maps import ScoreMaps
+from posebox.pose.search import best_pose
 from posebox.progress import track
+from posebox.report.curves import plot_pdj
 from posebox.report.pictures import draw_skeleton, sheet
 from posebox.stages.pose_training import PoseTraining
 from posebox.stages.stage import Facts, Stage
@@ -28,23 +35,28 @@ SHOWN = 24  # test images in the picture of skeletons
 
 
 class PoseChain(PoseTraining):
-    """... -> net -> ssvm -> model -> test_poses -> eval"""
+    """... -> net -> ssvm -> model -> test_poses -> eval, and model -> ablations"""
+
+    @property
+    @abstractmethod
+    def protocol(self) -> Protocol:
+        """What the set scores."""
 
     @cached_property
-    def deploy(self) -> Message:
-        """The net that runs on new images."""
-        return self.recipe.deploy(self.classes)
+    def examples(self) -> Examples:
+        """The validation views under the trained net."""
+        weights, count = read_weights(self.net.folder / self.net.facts["weights"]), self.settings.types.count
+        scorer = open_scorer(self.deploy, weights, self.transform, self.skeleton, count, self.engine)
+        return Examples(scorer, self.photos, self.views["val"], self.person_size)
 
-    def examples(self) -> tuple[Examples, Graph]:
-        """The validation views under the trained net, and the graph before the S-SVM."""
-        weights = read_weights(self.net.folder / self.net.facts["weights"])
-        count = self.settings.types.count
-        scorer = PartScorer(self.deploy, weights, self.transform, self.skeleton, count, self.engine)
-        graph = Graph.starting(self.skeleton, self.centres * self.person_size / scorer.stride)
-        return Examples(scorer, self.photos, self.views["val"], self.person_size), graph
+    @property
+    def starting_graph(self) -> Graph:
+        """The graph before the S-SVM."""
+        centres, settings = self.centres * self.person_size / self.examples.scorer.stride, self.settings.ssvm
+        return Graph.starting(self.skeleton, centres, settings.idpr, settings.stiffness)
 
-    def _negatives(self, examples: Examples, count: int) -> Iterator[ScoreMaps]:
-        scenes, share = self.scenes["val"], self.settings.ssvm.negatives_from_photos
+    def _negatives(self, count: int) -> Iterator[ScoreMaps]:
+        examples, scenes, share = self.examples, self.scenes["val"], self.settings.ssvm.negatives_from_photos
 
         def draw(rng: np.random.Generator) -> ScoreMaps:
             if scenes and rng.random() >= share:
@@ -53,33 +65,38 @@ class PoseChain(PoseTraining):
 
         return thread_map(draw, self.rng("negatives").spawn(count))
 
-    def _fit_ssvm(self, folder: Path) -> Facts:
-        settings, limit = self.settings.ssvm, self.request.limit
-        examples, graph = self.examples()
+    def fit(self, graph: Graph) -> tuple[Graph, Facts]:
+        """Learn a graph's weights by Eq. 8."""
+        settings, limit, examples = self.settings.ssvm, self.request.limit, self.examples
         views = self.rng("positives").permutation(len(examples.views))[: settings.positives][:limit]
         count = min(settings.negative_images, limit or settings.negative_images)
         phis = thread_map(partial(examples.latent if settings.latent else examples.annotated, graph), views)
         positives = list(track(phis, "positives", len(views)))
-        negatives = track(self._negatives(examples, count), "mining", count)
-        graph, mined = learn_weights(graph, positives, negatives, count, settings)
-        np.savez(folder / "graph.npz", centres=graph.centres, weights=graph.weights)
-        floored = np.mean(graph.weights[graph.must_be_positive()] <= settings.floor)
-        return {"positives": len(views), "negatives": mined, "share_at_floor": round(float(floored), 3)}
+        graph, mined = learn_weights(
+            graph, positives, track(self._negatives(count), "mining", count), count, settings
+        )
+        return graph, {"positives": len(views), "negatives": mined}
 
     @cached_property
     def ssvm(self) -> Stage:
         """The weights w, learnt on the validation photos."""
+
+        def build(folder: Path) -> Facts:
+            graph, facts = self.fit(self.starting_graph)
+            np.savez(folder / "graph.npz", centres=graph.centres, weights=graph.weights)
+            return facts
+
         deploy = digest(dump(self.deploy, canonical=True))
-        return self.stage(
-            "ssvm", self._fit_ssvm, self.net, deploy=deploy, settings=asdict(self.settings.ssvm)
-        )
+        return self.stage("ssvm", build, self.net, deploy=deploy, settings=asdict(self.settings.ssvm))
 
     def _pack(self, folder: Path) -> Facts:
         with np.load(self.ssvm.folder / "graph.npz") as saved:
             graph = Graph(self.skeleton, saved["centres"], saved["weights"])
+        scales, heights = self.person_size / self.sizes, self.joints[..., 1]
         # Most people in photos bend a little, so the upper quartile is the height of one who stands.
-        height = np.percentile(np.ptp(self.joints[..., 1], axis=1) / self.sizes, 75) * self.person_size
-        record = describe(graph, self.transform, self.settings.search, round(float(height), 1))
+        height = np.percentile((np.nanmax(heights, 1) - np.nanmin(heights, 1)) * scales, 75)
+        focus = np.median([person.focus.length if person.focus else 0 for person in self.data.train] * scales)
+        record = describe(graph, self.transform, self.settings.search, height, focus)
         self.pack(
             folder, self.deploy, self.data.caveat, record, ssvm=self.ssvm.facts, patches=self.patch_counts
         )
@@ -89,36 +106,96 @@ class PoseChain(PoseTraining):
     def model(self) -> Stage:
         return self.stage("model", self._pack, self.ssvm, search=asdict(self.settings.search))
 
+    @property
+    def test_set(self) -> tuple[list[Person], np.ndarray, str]:
+        """The people to score, their labels, and why if so the score is not the benchmark's."""
+        return self.data.test, np.array([person.joints for person in self.data.test]), self.data.caveat
+
+    def score(self, estimate: np.ndarray, truth: np.ndarray) -> Facts:
+        """The set's scores, for joints in its order."""
+        return self.protocol.score(estimate, truth)
+
     @cached_property
     def test_poses(self) -> Stage:
         """poses.json for the test split."""
-        (model, fingerprint, reads), images = self.scored, [person.image for person in self.data.test]
+        (model, fingerprint, reads), people = self.scored, self.test_set[0]
 
         def build(folder: Path) -> Facts:
             estimator = PoseEstimator(model, self.engine)
-            poses = list(track(estimator.estimate_all(images), "test poses", len(images)))
-            write_poses(folder / "poses.json", [image.name for image in images], estimator.joint_names, poses)
+            if missing := [joint for joint in self.protocol.joints if joint not in estimator.joint_names]:
+                raise PoseboxError(f"{model}: {self.source.title} needs a model that finds the {missing[0]}")
+            poses = thread_map(lambda person: estimator.estimate(person.image, person.focus), people)
+            write_poses(
+                folder / "poses.json",
+                people,
+                estimator.joint_names,
+                [*track(poses, "test poses", len(people))],
+            )
             return {}
 
-        return self.stage(
-            "test_poses", build, *reads, model=fingerprint, images=digest_files(images), engine=self.engine
-        )
+        images = [digest_files(person.image for person in people), digest([person.box for person in people])]
+        return self.stage("test_poses", build, *reads, model=fingerprint, images=images, engine=self.engine)
 
     @cached_property
     def eval(self) -> Stage:
-        images = [person.image for person in self.data.test]
-        truth = np.array([person.joints for person in self.data.test])
+        people, truth, caveat = self.test_set
 
         def build(folder: Path) -> Facts:
-            names = [image.name for image in images]
-            estimate = read_predictions(self.test_poses.folder / "poses.json", names, self.skeleton.joints)
-            drawn = [
-                draw_skeleton(read_image(image), pose)
-                for image, pose in zip(images[:SHOWN], estimate, strict=False)
-            ]
+            estimate, drawn = (
+                read_predictions(self.test_poses.folder / "poses.json", people, self.protocol.joints),
+                [],
+            )
+            for index in np.unique(np.linspace(0, len(people) - 1, SHOWN).astype(int)):
+                person = people[index]
+                photo = Photo.of(read_image(person.image), 1, person.focus.window if person.focus else None)
+                drawn.append(draw_skeleton(photo.pixels, photo.locate(estimate[index]), self.protocol))
             write_image(folder / "skeletons.png", sheet(drawn, columns=8))
-            scores = metrics.score_poses(estimate, truth)
-            self.write_result(folder, self.data.caveat, self.test_poses, images=len(images), scores=scores)
+            scores = self.score(estimate, truth)
+            plot_pdj(folder / "pdj.png", self.source.title, scores["pdj_curves"])
+            self.write_result(folder, caveat, self.test_poses, images=len(people), scores=scores)
             return {}
 
         return self.stage("eval", build, self.test_poses, truth=digest(truth.tolist()))
+
+    def _ablate(self, folder: Path) -> Facts:
+        estimator, start, (people, truth, caveat) = (
+            PoseEstimator(self.model.folder, self.engine),
+            self.starting_graph,
+            self.test_set,
+        )
+        offsets = (
+            self.views["train"].offsets(self.skeleton, self.sizes)
+            * self.person_size
+            / estimator.scorer.stride
+        )
+        graphs = {
+            "Unary-Only": ablations.unary_only(start, offsets),
+            "Pictorial structure": self.fit(ablations.pictorial_structure(start, offsets))[0],
+            "No-IDPRs": self.fit(ablations.without_idprs(start, offsets))[0],
+            "Full, before the S-SVM": start,
+            "Full Model": estimator.decoder.graph,
+        }
+        decoders = [Decoder(graph) for graph in graphs.values()]
+
+        def estimate(person: Person) -> list[np.ndarray]:
+            levels = list(estimator.levels(person.image, person.focus))  # the net runs once for them all
+            return [
+                best_pose(each, estimator.scorer, levels, estimator.search.refine).keypoints
+                for each in decoders
+            ]
+
+        found = np.array([*track(thread_map(estimate, people), "test poses", len(people))])[..., :2]
+        rows = {name: self.score(found[:, i], truth)["pcp"] for i, name in enumerate(graphs)}
+        self.write_result(folder, caveat, images=len(people), ablations=rows)
+        return {}
+
+    @cached_property
+    def ablations(self) -> Stage:
+        """Table 4, from the one net."""
+        return replace(
+            self.eval,
+            name="ablations",
+            reads=(self.model,),
+            build=self._ablate,
+            inputs=self.test_poses.inputs | self.eval.inputs,
+        )

@@ -29,8 +29,8 @@ class ReidChain(ReidTraining):
         return " and ".join(sorted("frozen" if each else "batch statistics" for each in frozen)) or "none"
 
     def _pack(self, folder: Path) -> Facts:
-        for name in model_files.FILES:
-            model_files.link_or_copy(self.pose_model / name, folder / embedder.POSE_MODEL / name)
+        for file in model_files.files(self.pose_model):
+            model_files.link_or_copy(file, folder / embedder.POSE_MODEL / file.name)
         record = embedder.describe(
             self.maker, self.transform, self.settings.poses.fill, self.settings.descriptors
         )

@@ -9,23 +9,20 @@ import numpy as np
 
 from posebox.datasets import market
 from posebox.datasets.records import Crop, ReidSet
-from posebox.engines.net import Net
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
 from posebox.formats.database import database_size, encode_datum, write_database
-from posebox.formats.files import digest, digest_files, require_space
+from posebox.formats.files import digest_files, require_space
 from posebox.formats.images import read_image, write_image
 from posebox.formats.model import digest_model, find_model
-from posebox.formats.prototxt import Message, dump
+from posebox.formats.prototxt import Message
 from posebox.formats.recipe import Recipe
-from posebox.formats.weights import read_weights, write_weights
 from posebox.parallel import thread_map
 from posebox.pose.estimator import PoseEstimator
-from posebox.progress import log, track
-from posebox.reid import pretrained
+from posebox.progress import track
 from posebox.reid.triplets import TripletMaker, crop_pose, mirror_confidence, stored_size, training_order
 from posebox.report.pictures import draw_triplet, sheet
-from posebox.stages.chain import INITIAL, Chain
+from posebox.stages.chain import Chain
 from posebox.stages.experiment import ReidExperiment
 from posebox.stages.stage import Facts, Stage
 
@@ -48,22 +45,13 @@ class ReidTraining(Chain[ReidExperiment]):
         """Each training crop's class."""
         return np.unique([crop.identity for crop in self.data.train], return_inverse=True)[1]
 
-    @property
-    def classes(self) -> int:
-        """The number of training identities."""
-        return int(self.labels.max()) + 1
-
     @cached_property
-    def net_stages(self) -> tuple[str, ...]:
-        """The experiment's stages, and `hub` where the weights come from there and the net knows of it."""
-        known = netspec.stage_names(Recipe.read(Path(self.settings.solver)).net)
-        from_hub = self.settings.weights.startswith(pretrained.HUB) and pretrained.HUB_STAGE in known
-        return (*self.settings.stages, pretrained.HUB_STAGE) if from_hub else self.settings.stages
+    def sized(self) -> Recipe:
+        return self.recipe.with_classes(int(self.labels.max()) + 1)
 
     @cached_property
     def deploy(self) -> Message:
-        """The net that runs on new crops."""
-        deploy = self.recipe.deploy(self.classes)
+        deploy = self.sized.deploy()
         blobs = {top for layer in deploy.all("layer") for top in layer.all("top")}
         if not self.settings.descriptors or set(self.settings.descriptors) - blobs:
             raise PoseboxError(f"{self.file}: descriptors must name blobs of {deploy.file}")
@@ -71,7 +59,6 @@ class ReidTraining(Chain[ReidExperiment]):
 
     @cached_property
     def transform(self) -> netspec.Transform:
-        """What the net expects done to pixels."""
         readers = netspec.layers_of(self.recipe.train, "Data")
         if len({layer.child("data_param").get("batch_size") for layer in readers}) > 1:
             readers[-1].fail("the Data layers need the same batch_size, or their samples drift apart")
@@ -162,40 +149,6 @@ class ReidTraining(Chain[ReidExperiment]):
             samples=self.sample_count,
         )
 
-    def _import_weights(self, folder: Path) -> Facts:
-        origin = self.settings.weights
-        if origin.startswith(pretrained.HUB):
-            tensors = pretrained.download(origin.removeprefix(pretrained.HUB))
-            source = pretrained.from_torchvision(tensors, self.transform)
-        else:
-            source = read_weights(Path(origin))
-        with Net(self.deploy, engine=self.engine) as net:
-            copied = pretrained.into_streams(source, net.param_shapes, origin)
-            fresh = [name for name in net.param_shapes if name not in copied]
-        write_weights(folder / INITIAL, copied)
-        names = list(copied)
-        log.info("Copied from %s: %d layers, %s to %s", origin, len(names), names[0], names[-1])
-        log.info("Fresh: %s", ", ".join(fresh) or "none")
-        return {"copied": names, "fresh": fresh}
-
-    @cached_property
-    def weights(self) -> Stage:
-        """ImageNet's weights in both streams."""
-        source = self.settings.weights
-        if not source:
-            raise PoseboxError(f"{self.file}: this experiment imports no weights")
-        if not source.startswith(pretrained.HUB):
-            if not Path(source).is_file():
-                advice = self.settings.weights_advice
-                raise PoseboxError(f"{source}: no such caffemodel, and {self.file} starts from it. {advice}")
-            source = digest_files([Path(source)])
-        deploy = digest(dump(self.deploy, canonical=True))
-        return self.stage(
-            "weights", self._import_weights, source=source, deploy=deploy, scale=self.transform.scale
-        )
-
     @cached_property
     def net(self) -> Stage:
-        _ = self.transform  # refuse now what could not be deployed afterwards
-        initial = self.weights if self.settings.weights else None
-        return self.training(self.triplets, initial)
+        return self.training(self.triplets)

@@ -21,16 +21,15 @@ def _with_gradient_of(value: Tensor, surrogate: Tensor) -> Tensor:
 def _counted(param: Any, labels: Tensor) -> Tensor:
     """Which labels are not ignored."""
     ignored = param.ignore_label if param.HasField("ignore_label") else None
-    return torch.ones_like(labels, dtype=torch.bool) if ignored is None else labels.long() != ignored
+    return torch.ones_like(labels, dtype=torch.bool) if ignored is None else labels.trunc() != ignored
 
 
-def _normalised(call: Call, losses: Tensor, counted: Tensor, rows: int, default: str) -> Tensor:
+def _normalised(call: Call, total: Tensor, counted: Tensor, rows: int, default: str) -> Tensor:
     param, mode = call.layer.spec.loss_param, default
     if param.HasField("normalization"):
         mode = enum_name(param, "normalization")
     elif param.HasField("normalize"):
         mode = "VALID" if param.normalize else "BATCH_SIZE"
-    total = (losses * counted).sum()
     if mode == "VALID":
         return total / call.team.total(counted.sum()).clamp(min=1)
     return (
@@ -42,7 +41,7 @@ def _normalised(call: Call, losses: Tensor, counted: Tensor, rows: int, default:
 def _by_class(call: Call, scores: Tensor, labels: Tensor, param: Any) -> tuple[Tensor, Tensor, Tensor]:
     """Scores as outer x classes x inner, labels as outer x inner with 0 for ignored ones, and which count."""
     axis = call.param.axis % scores.dim()
-    scores = scores.float().reshape(math.prod(scores.shape[:axis]), scores.shape[axis], -1)
+    scores = scores.reshape(math.prod(scores.shape[:axis]), scores.shape[axis], -1)
     labels = labels.reshape(len(scores), -1).long()
     counted = _counted(param, labels)
     labels = labels * counted
@@ -57,12 +56,12 @@ def _by_class(call: Call, scores: Tensor, labels: Tensor, param: Any) -> tuple[T
 
 def softmax_with_loss(call: Call, scores: Tensor, labels: Tensor) -> list[Tensor]:
     by_class, labels, counted = _by_class(call, scores, labels, call.layer.spec.loss_param)
-    if by_class.shape[2] == 1:  # PyTorch is much faster when the classes are the last axis
-        losses = F.cross_entropy(by_class.squeeze(2), labels.squeeze(1), reduction="none")[:, None]
-    else:
-        losses = F.cross_entropy(by_class, labels, reduction="none")
-    losses = _with_gradient_of(losses.clamp(max=_LOSS_CAP), losses)
-    loss = _normalised(call, losses, counted, len(by_class), "VALID")
+    rows = by_class.transpose(1, 2)  # PyTorch is much faster when the classes are the last axis
+    if call.layer.spec.loss_param.HasField("ignore_label"):  # in a dense net, nearly all are ignored
+        rows, labels = rows[counted], labels[counted]
+    losses = F.cross_entropy(rows.flatten(0, -2).float(), labels.flatten(), reduction="none")
+    total = _with_gradient_of(losses.clamp(max=_LOSS_CAP), losses).sum()
+    loss = _normalised(call, total, counted, len(by_class), "VALID")
     return [loss, scores.detach().softmax(call.param.axis)] if len(call.layer.tops) > 1 else [loss]
 
 
@@ -83,7 +82,8 @@ def euclidean(call: Call, values: Tensor, targets: Tensor) -> Tensor:
 def sigmoid_cross_entropy(call: Call, values: Tensor, targets: Tensor) -> Tensor:
     targets = targets.detach().reshape(values.shape).float()
     losses = F.binary_cross_entropy_with_logits(values.float(), targets, reduction="none")
-    return _normalised(call, losses, _counted(call.layer.spec.loss_param, targets), len(values), "BATCH_SIZE")
+    counted = _counted(call.layer.spec.loss_param, targets)
+    return _normalised(call, (losses * counted).sum(), counted, len(values), "BATCH_SIZE")
 
 
 def contrastive(call: Call, a: Tensor, b: Tensor, similar: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Param, Plan
 from posebox.engines.pytorch.device import Team, choose_device, in_layout
 from posebox.engines.pytorch.fillers import fill
-from posebox.engines.pytorch.program import Program
+from posebox.engines.pytorch.program import Folded, Program
 from posebox.engines.sources import Source, open_source
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Shape, Weights
@@ -54,7 +54,7 @@ class TorchNetwork:
             name: [shape for shape, _ in n.sizes.params] for name, n in self._learnable.items()
         }
         self._tensors: dict[Param, Tensor] = {}  # filled on first use, since weights usually come first
-        self._folded: dict[int, list[Tensor]] = {}
+        self._folded: Folded = {}
         self._programs = lru_cache(64)(self._compile)
         self._generator = torch.Generator(self.device)
         self.seek(0)
@@ -133,8 +133,9 @@ class TorchNetwork:
     def _compile(self, inputs: tuple[tuple[str, Shape], ...], fold: bool) -> Program:
         return Program(self.plan.reshaped(dict(inputs)), self._weights_of, fold, self._folded)
 
-    def run(self, inputs: Mapping[str, Tensor], blobs: Sequence[str]) -> tuple[list[Tensor], Tensor]:
+    def run(self, arrays: Mapping[str, np.ndarray], blobs: Sequence[str]) -> tuple[list[Tensor], Tensor]:
         """One pass: the named blobs and the loss. An input that is not given is zero, as in Caffe."""
+        inputs = {name: to_tensor(array, self.device) for name, array in arrays.items()}
         zeros = {
             n: torch.zeros(self.blob_shapes[n], device=self.device) for n in self.inputs if n not in inputs
         }
@@ -147,8 +148,7 @@ class TorchNetwork:
 
     @torch.no_grad()
     def forward(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:
-        tensors = {name: to_tensor(array, self.device) for name, array in inputs.items()}
-        return [*map(to_numpy, self.run(tensors, blobs)[0])]
+        return [*map(to_numpy, self.run(inputs, blobs)[0])]
 
     def close(self) -> None:
         self.seek(0)  # dropping the iterator ends its threads

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Plan
 from posebox.engines.pytorch.call import Call
 from posebox.engines.pytorch.device import Team, in_layout
@@ -13,6 +14,7 @@ from posebox.engines.pytorch.layers import FUNCTIONS
 from posebox.engines.pytorch.normalisation import stored_statistics
 
 WeightsOf = Callable[[Node], list[Tensor]]
+Folded = dict[Layer, list[Tensor]]  # by the last layer that is folded in
 # These make a new tensor that their gradient does not need, so a ReLU may overwrite it.
 _FRESH = ("Convolution", "Deconvolution", "InnerProduct", "BatchNorm", "Scale", "Eltwise")
 
@@ -34,13 +36,14 @@ class Step:
         weighted = any(self.node.loss_weights) or any(node.loss_weights)
         if not in_place or weighted or self.relu or layer.spec.propagate_down:
             return False
+        fold = fold or not any(param.lr_mult for param in (*self.node.params, *node.params))  # frozen
         if layer.type == "ReLU" and first.type in _FRESH and not layer.param.negative_slope:
             self.relu = True
         elif layer.type == "BatchNorm" and first.type == "Convolution" and fold and not self.norm:
             if layer.uses_batch_statistics:
                 return False
             self.norm = node
-        elif layer.type == "Scale" and (self.norm or first.type == "BatchNorm") and not self.scale:
+        elif layer.type == "Scale" and (fold if self.norm else first.type == "BatchNorm") and not self.scale:
             if (layer.param.axis, layer.param.num_axes) != (1, 1):
                 return False
             self.scale = node
@@ -62,9 +65,7 @@ class Step:
 class Program:
     """The steps of one plan. With `fold`, the weights must not change while it is in use."""
 
-    def __init__(
-        self, plan: Plan, weights_of: WeightsOf, fold: bool, folded: dict[int, list[Tensor]]
-    ) -> None:
+    def __init__(self, plan: Plan, weights_of: WeightsOf, fold: bool, folded: Folded) -> None:
         self.steps: list[Step] = []
         for node in plan.nodes:
             if node.layer.bottoms and not (self.steps and self.steps[-1].absorb(node, fold)):
@@ -75,26 +76,24 @@ class Program:
                 step.frees.append(name)
         self._weights_of, self._folded = weights_of, folded
 
-    def _weights(self, index: int, step: Step) -> list[Tensor]:
+    def _weights(self, step: Step) -> list[Tensor]:
         if not step.norm:
             return step.weights(self._weights_of)
-        if index not in self._folded:
-            self._folded[index] = step.weights(self._weights_of)
-        return self._folded[index]
+        if (last := (step.scale or step.norm).layer) not in self._folded:
+            self._folded[last] = step.weights(self._weights_of)
+        return self._folded[last]
 
     def run(
         self, inputs: Mapping[str, Tensor], keep: Sequence[str], team: Team, generator: torch.Generator
     ) -> tuple[list[Tensor], Tensor]:
         """The blobs named in `keep`, and the weighted sum of the losses."""
         blobs, loss = dict(inputs), torch.zeros((), device=generator.device)
-        for index, step in enumerate(self.steps):
+        for step in self.steps:
             layer = step.node.layer
             bottoms = [blobs[name] for name in layer.bottoms]
             for place, propagates in enumerate(layer.spec.propagate_down):
                 bottoms[place] = bottoms[place] if propagates else bottoms[place].detach()
-            result = FUNCTIONS[layer.type](
-                Call(step.node, self._weights(index, step), team, generator), *bottoms
-            )
+            result = FUNCTIONS[layer.type](Call(step.node, self._weights(step), team, generator), *bottoms)
             tops = [result] if isinstance(result, Tensor) else result
             for name, top, weight in zip(layer.tops, tops, step.node.loss_weights, strict=True):
                 blobs[name] = top.relu_() if step.relu else top

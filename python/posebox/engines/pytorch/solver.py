@@ -4,8 +4,10 @@ import os
 import secrets
 import time
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -51,9 +53,9 @@ class TorchSolver:
     def _say(self, text: str) -> None:
         self._log.write(log_line(text))
 
-    def _pass(self, net: TorchNetwork) -> tuple[list[Tensor], Tensor]:
+    def _pass(self, net: TorchNetwork, inputs: dict[str, np.ndarray]) -> tuple[list[Tensor], Tensor]:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._mixed):
-            return net.run({}, net.outputs)
+            return net.run(inputs, net.outputs)
 
     def _whole(self, outputs: list[Tensor]) -> list[Tensor]:
         """Each process holds a share of a scalar output."""
@@ -83,7 +85,7 @@ class TorchSolver:
             self._say(f"Iteration {self.iteration}, Testing net (#{index})")
             net.share_weights(self.net)
             net.seek(done * passes)  # as in Caffe, each test reads on from where the last one stopped
-            columns = zip(*(self._pass(net)[0] for _ in range(passes)), strict=True)
+            columns = zip(*(self._pass(net, {})[0] for _ in range(passes)), strict=True)
             self._report("Test", net, self._whole([torch.stack(each).float().mean(0) for each in columns]))
 
     def _display(self, outputs: list[Tensor], rate: float) -> None:
@@ -97,7 +99,7 @@ class TorchSolver:
         self._report("Train", self.net, outputs)
         self._say(f"Iteration {self.iteration}, lr = {rate:g}")
 
-    def step(self, count: int) -> dict[str, float]:
+    def step(self, count: int, batches: Iterator[dict[str, np.ndarray]] | None = None) -> dict[str, float]:
         spec = self.spec
         outputs: list[Tensor] = []
         for _ in range(count):
@@ -105,7 +107,7 @@ class TorchSolver:
             losses = []
             for _ in range(spec.iter_size):
                 with torch.enable_grad():
-                    outputs, loss = self._pass(self.net)
+                    outputs, loss = self._pass(self.net, next(batches) if batches else {})
                 if loss.requires_grad:
                     loss.backward()
                 losses.append(loss.detach())

@@ -1,0 +1,93 @@
+"""The shipped nets and solvers on generated data, and a clock that is fair to each contender."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from posebox.engines.interface import Solver, load_engine
+from posebox.formats import netspec
+from posebox.formats.database import encode_datum, write_database
+from posebox.formats.prototxt import Word
+from posebox.formats.recipe import Recipe
+
+PROTOTXT = Path(__file__).parents[1] / "prototxt"
+Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One net as it is shipped, at its solver's batch size."""
+
+    title: str
+    name: str
+    stages: tuple[str, ...] = ()
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """Its solver and net, without tests or snapshots."""
+        recipe = Recipe.read(PROTOTXT / f"{self.name}_solver.prototxt", self.stages)
+        return replace(recipe, solver=recipe.solver.copy(without=("test_iter", "snapshot")))
+
+    def inputs(self, rows: int) -> dict[str, np.ndarray]:
+        """A batch for the deployed net."""
+        shapes, rng = netspec.input_shapes(self.recipe.deploy()), np.random.default_rng(0)
+        return {name: rng.standard_normal((rows, *shape[1:]), np.float32) for name, shape in shapes.items()}
+
+    def _write_data(self, folder: Path) -> None:
+        for layer in netspec.layers_of(self.recipe.train, "Data"):
+            samples = self.inputs(self.recipe.batch)[layer.get("top")]
+            samples = samples if samples.shape[2] == 1 else (128 + 40 * samples).clip(0, 255).astype(np.uint8)
+            datums = (encode_datum(sample, row % 4) for row, sample in enumerate(samples))
+            write_database(folder / layer.child("data_param").get("source"), datums)
+
+    def batches(self) -> Iterator[dict[str, np.ndarray]] | None:
+        """What a net with no Data layer is fed: noise, and targets of zero."""
+        shapes = netspec.input_shapes(self.recipe.train)
+        zeros = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        return repeat(zeros | self.inputs(self.recipe.batch)) if shapes else None
+
+    @contextmanager
+    def solver(
+        self, engine: str, device: str = "CPU", mixed: bool = False, rate: float = 1e-5
+    ) -> Iterator[Solver]:
+        """A solver that reads real LMDBs. Its rate is low, so that noise does not blow it up."""
+        solver = self.recipe.solver.copy()
+        solver.set("solver_mode", Word(device))
+        solver.set("base_lr", rate)
+        with TemporaryDirectory() as name:
+            folder = Path(name)
+            self._write_data(folder)
+            path = replace(self.recipe, solver=solver).resolve(folder, folder, seed=0)
+            with closing(load_engine(engine).open_solver(path, folder / "log", mixed)) as opened:
+                yield opened
+
+
+WORKLOADS = {
+    "resnet50": Workload("ResNet-50 PBF", "reid/resnet50", ("hub",)),
+    "resnet18": Workload("ResNet-18 PBF", "reid/resnet18"),
+    "alexnet": Workload("AlexNet PBF", "reid/alexnet"),
+    "paper36": Workload("36x36 patch net", "pose/paper36"),
+    "paper54": Workload("54x54 patch net", "pose/paper54"),
+    "small": Workload("Small patch net", "pose/small"),
+    "fast": Workload("Dense pose net", "pose/fast"),
+}
+
+
+def race(contenders: Mapping[str, Work], rounds: int) -> dict[str, float]:
+    """Each one's median seconds after a warm-up. They take turns, so a busy spell slows them all."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, work in contenders.items():
+            time.sleep(0.1)  # the last one's threads spin for a while before they sleep
+            start = time.perf_counter()
+            work()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(each[1:]) for name, each in times.items()}

@@ -1,0 +1,36 @@
+"""Batches for a net that has Input layers in place of Data layers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from posebox.engines.launch import rank, world_size
+from posebox.errors import PoseboxError
+from posebox.formats.prototxt import Message
+from posebox.parallel import cores, thread_map
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Feed:
+    """`sample` gives one row of each input, from its number in the run."""
+
+    sample: Callable[[int], Arrays]
+    batch_size: int
+
+    def _batch(self, iteration: int) -> Arrays:
+        rows = self.batch_size // world_size()
+        first = iteration * self.batch_size + rank() * rows
+        samples = [self.sample(number) for number in range(first, first + rows)]
+        return {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
+
+    def batches(self, solver: Message, start: int) -> Iterator[Arrays]:
+        """This process's rows of each batch, made ahead of their use."""
+        if solver.get("iter_size", 1) != 1 or "test_iter" in solver:
+            solver.fail("a net that is fed through Input layers can have no iter_size or test_iter")
+        if self.batch_size % world_size():
+            raise PoseboxError(f"a batch of {self.batch_size} does not divide among {world_size()} processes")
+        return thread_map(self._batch, count(start), max(1, cores() // 2))

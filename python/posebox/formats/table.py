@@ -1,0 +1,59 @@
+"""CSV files as people and spreadsheets save them."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from posebox.errors import PoseboxError, reading
+from posebox.formats.files import read_text
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line's cells, by their lower-case headings."""
+
+    place: str  # file:line
+    cells: dict[str, str]
+
+    def text(self, column: str) -> str:
+        """A cell that must not be empty."""
+        if not self.cells.get(column):
+            raise PoseboxError(f"{self.place}: this row has no {column}")
+        return self.cells[column]
+
+    def number(self, column: str) -> float:
+        """A cell with a decimal point or comma; NaN if it is empty."""
+        cell = self.cells.get(column.lower(), "")
+        try:
+            return math.nan if cell.upper() in ("", "NA", "N/A", "NULL") else float(cell.replace(",", "."))
+        except ValueError:
+            raise PoseboxError(f"{self.place}: {column} must be a number, not '{cell}'") from None
+
+
+def read_rows(path: Path, columns: Sequence[str]) -> list[Row]:
+    """The rows that are not blank, below the first that has these headings."""
+    text, wanted = read_text(path, "a CSV"), [column.lower() for column in columns]
+    nearest = wanted
+    with reading(path, "a CSV", csv.Error):
+        for delimiter in ",;\t":
+            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            lines = ([cell.strip() for cell in line] for line in reader)
+            for line in lines:
+                header = ["_".join(cell.lower().split()) for cell in line]
+                if missing := [column for column in wanted if "_".join(column.split()) not in header]:
+                    nearest = min(nearest, missing, key=len)
+                    continue
+                names = {"_".join(column.split()): column for column in wanted}
+                header = [names.get(name, name) for name in header]
+                rows = ((reader.line_num, cells) for cells in lines if any(cells) and cells != line)
+                return [_row(f"{path}:{number}", header, cells) for number, cells in rows]
+    raise PoseboxError(f"{path}: no header row with the columns {', '.join(nearest)}")
+
+
+def _row(place: str, header: list[str], cells: list[str]) -> Row:
+    if any(cells[len(header) :]):
+        raise PoseboxError(f"{place}: this row has more cells than the header; is a comma not in quotes?")
+    return Row(place, dict(zip(header, cells, strict=False)))

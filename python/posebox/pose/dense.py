@@ -1,0 +1,73 @@
+"""Dense nets, whose two heads give Eq. 5 and Eq. 6 for a whole image at once."""
+
+import cv2
+import numpy as np
+from scipy.special import log_expit, log_softmax
+
+from posebox.engines.net import Net
+from posebox.formats import netspec
+from posebox.formats.prototxt import Message
+from posebox.formats.weights import Weights
+from posebox.pose.score_maps import ScoreMaps, Scorer
+from posebox.pose.skeleton import Skeleton
+
+IMAGE, PART_TARGETS, TYPE_TARGETS = "image", "part_targets", "type_targets"  # the inputs
+PARTS, TYPES, BY_TYPE = "parts", "types", "by_type"  # the layers whose sizes follow the skeleton
+TRANSFORM = netspec.Transform((103.53, 116.28, 123.675), 0.017)
+GREY = (104, 116, 124)  # what lies beyond an image
+
+
+def is_dense(net: Message) -> bool:
+    """Whether a net has the two heads, and so is no patch classifier."""
+    return {PARTS, TYPES} <= {layer.get("name") for layer in netspec.layers_of(net, "Convolution")}
+
+
+def fit_heads(net: Message, skeleton: Skeleton, types: int) -> Message:
+    """A copy of a dense net whose heads and targets are as wide as a skeleton needs."""
+    net, parts, edges = net.copy(), len(skeleton.parts), len(skeleton.edges)
+    widths = {PARTS: parts, TYPES: types * edges, BY_TYPE: types, PART_TARGETS: parts, TYPE_TARGETS: edges}
+    for layer in net.all("layer"):
+        name = layer.get("name")
+        if name in (PARTS, TYPES):
+            layer.child("convolution_param").set("num_output", widths[name])
+        shapes = dict(zip(layer.all("top"), layer.child("input_param").all("shape"), strict=False))
+        for blob, shape in (shapes | {name: layer.child("reshape_param").child("shape")}).items():
+            if blob in widths and len(dims := shape.all("dim")) > 1:
+                shape.set("dim", dims[0], widths[blob], *dims[2:])
+    return net
+
+
+def input_sides(train: Message) -> dict[str, int]:
+    """The side of the crop, and of each target."""
+    shapes, names = netspec.input_shapes(train), (IMAGE, PART_TARGETS, TYPE_TARGETS)
+    if set(shapes) != set(names) or any(len(shape) != 4 or shape[2] != shape[3] for shape in shapes.values()):
+        train.fail(f"a dense net trains on three square inputs: {', '.join(names)}")
+    return {name: shapes[name][2] for name in names}
+
+
+class DenseScorer(Scorer):
+    """Runs a dense net over an image."""
+
+    def __init__(
+        self, deploy: Message, weights: Weights, skeleton: Skeleton, types: int, engine: str
+    ) -> None:
+        self.skeleton, self.types, self.net = skeleton, types, Net(deploy, weights, engine).require_weights()
+        shapes = self.net.blob_shapes
+        if (shapes[PARTS][1], shapes[TYPES][1]) != (len(skeleton.parts), types * len(skeleton.edges)):
+            deploy.fail(f"its heads do not fit {len(skeleton.parts)} parts and {types} types")
+        strides = {name: shapes[IMAGE][2] // shape[2] for name, shape in shapes.items() if len(shape) == 4}
+        self.stride, self._type_stride = strides[PARTS], strides[TYPES]
+        self.side = max(strides.values())  # the net's input is padded to a multiple of this
+
+    def __call__(self, image: np.ndarray) -> ScoreMaps:
+        stride, size = self.stride, np.array(image.shape[:2])
+        near = stride + stride // 2  # so that the net's second cell is centred on the image's corner
+        bottom, right = (near + -(size + 2 * near) % self.side).tolist()
+        padded = cv2.copyMakeBorder(image, near, bottom, near, right, cv2.BORDER_CONSTANT, value=GREY)
+        heads = self.net.forward([PARTS, TYPES], **{IMAGE: TRANSFORM(padded[None])})
+        rows, columns = (1 + np.arange(length // stride + 1) for length in size)
+        logits = heads[TYPES].reshape(self.types, -1, *heads[TYPES].shape[2:])
+        idpr = log_softmax(logits, 0).swapaxes(0, 1)
+        for axis, cells in ((3, columns), (2, rows)):
+            idpr = idpr.take(cells * stride // self._type_stride, axis)
+        return ScoreMaps(log_expit(heads[PARTS][0].take(rows, 1).take(columns, 2)), idpr)

@@ -1,0 +1,73 @@
+"""An image's score maps at several scales, and the best pose over them."""
+
+from collections.abc import Iterable
+from itertools import count, islice, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from posebox.datasets.records import Box
+from posebox.pose.decoder import Decoder
+from posebox.pose.photos import Photo
+from posebox.pose.score_maps import BARRED, ScoreMaps, Scorer
+from posebox.pose.settings import Search
+from posebox.pose.skeleton import NECK
+
+
+class Pose(NamedTuple):
+    """One person, in 0-based pixels of the image given."""
+
+    keypoints: np.ndarray  # joints x (x, y, confidence); the confidence is p(c = joint | patch) of Eq. 5
+    score: float  # F of Eq. 3
+
+
+class Level(NamedTuple):
+    """One scale of a pyramid."""
+
+    photo: Photo
+    maps: ScoreMaps
+
+
+def pyramid(search: Search, short_side: float, patch_side: int) -> list[float]:
+    """The factors that an image is resized by: at least one, and none that leaves less than a patch."""
+    scales = (search.first_scale * 2 ** (-level / search.levels_per_octave) for level in count())
+    fitting = takewhile(lambda scale: scale * short_side >= patch_side, scales)
+    return list(islice(fitting, search.levels or None)) or [search.first_scale]
+
+
+def scales_round(scale: float, search: Search) -> list[float]:
+    """The pyramid's levels, centred on the likeliest."""
+    levels = max(1, search.levels)
+    return [scale * 2 ** (((levels - 1) / 2 - level) / search.levels_per_octave) for level in range(levels)]
+
+
+def score_level(scorer: Scorer, photo: Photo, flip: bool, neck: Box | None = None) -> Level:
+    """Run the net, and bar the neck from outside its box."""
+    maps = scorer.both_ways(photo.pixels) if flip else scorer(photo.pixels)
+    if neck:
+        low, high = scorer.to_cells(photo.locate(np.reshape(neck, (2, 2))))
+        cells = np.moveaxis(np.indices(maps.unary.shape[1:])[::-1], 0, -1)
+        maps.unary[NECK][((cells < low - 0.5) | (cells > high + 0.5)).any(-1)] = BARRED
+    return Level(photo, maps)
+
+
+def refine(unary: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Move each part, within its cell, to the top of a parabola through its log-probability on each axis."""
+    padded, parts = np.pad(unary, [(0, 0), (1, 1), (1, 1)], "reflect"), np.arange(len(cells))[:, None]
+    x, y = cells.T[..., None] + 1
+    before, own, after = (
+        padded[parts, y + step * np.array([0, 1]), x + step * np.array([1, 0])] for step in (-1, 0, 1)
+    )
+    return cells + np.clip((after - before) / np.maximum(2 * (2 * own - before - after), 1e-6), -0.5, 0.5)
+
+
+def best_pose(decoder: Decoder, scorer: Scorer, levels: Iterable[Level], refined: bool) -> Pose:
+    """The pose with the highest score on any one level."""
+    seen = ((photo, decoder.graph.sees(maps)) for photo, maps in levels)
+    scored = ((decoder.subtree_scores(maps), photo, maps) for photo, maps in seen)
+    subtree, photo, maps = max(scored, key=lambda level: level[0][0].max())
+    parts = scorer.skeleton.joint_parts
+    cells = decoder.backtrack(maps, subtree, int(subtree[0].argmax())).cells[parts]
+    confidence = np.exp(np.minimum(maps.unary[parts, cells[:, 1], cells[:, 0]], 0))
+    points = photo.restore(scorer.to_pixels(refine(maps.unary[parts], cells) if refined else cells))
+    return Pose(np.column_stack([points, confidence]), float(subtree[0].max()))
