@@ -109,11 +109,14 @@ def test_faults_are_named(files, name, features, model, message):
 
 def test_labels_as_a_spreadsheet_saves_them(tmp_path):
     (tmp_path / "clean.csv").write_text("name,person,camera\na.jpg,007,1\nb.jpg,007,2\nc.jpg,-1,2\n")
-    saved = "\ufeffLabels;;\r\n\r\nCamera;Name;Person\r\n1;a.jpg;7\r\n2;b.jpg; 007\r\n;;\r\n2;c.jpg;-1\r\n"
+    saved = "\ufeffLabels;;\r\n\r\nCamera;Name;Person\r\n1;a.jpg;7\r\n2;b.jpg; 007\r\n;;\r\n2;c.jpg;-1,0\r\n"
     (tmp_path / "saved.csv").write_bytes(saved.encode())
     labels = read_labels(tmp_path / "clean.csv")
     assert labels["a.jpg"][0] == labels["b.jpg"][0] != labels["c.jpg"][0] == -1
     assert read_labels(tmp_path / "saved.csv") == labels
+    (tmp_path / "odd.csv").write_text("name,person,camera\na.jpg,7,1\nb.jpg,#REF!,2\n")
+    with pytest.raises(PoseboxError, match=r"odd.csv:3: the person '#REF!' is not a number"):
+        read_labels(tmp_path / "odd.csv")
 
 
 def test_a_descriptor_is_rectified_and_then_of_unit_length():

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ class Row:
 
     place: str  # file:line
     cells: dict[str, str]
+    delimiter: str
 
     def text(self, column: str) -> str:
         """A cell that must not be empty."""
@@ -27,6 +29,10 @@ class Row:
     def number(self, column: str) -> float:
         """A cell with a decimal point or comma; NaN if it is empty."""
         cell = self.cells.get(column.lower(), "")
+        if self.delimiter == "," and re.fullmatch(r"-?\d{1,3},\d{3}", cell):
+            raise PoseboxError(
+                f"{self.place}: the comma in {column}'s '{cell}' could mark decimals or thousands"
+            )
         try:
             return math.nan if cell.upper() in ("", "NA", "N/A", "NULL") else float(cell.replace(",", "."))
         except ValueError:
@@ -49,11 +55,11 @@ def read_rows(path: Path, columns: Sequence[str]) -> list[Row]:
                 names = {"_".join(column.split()): column for column in wanted}
                 header = [names.get(name, name) for name in header]
                 rows = ((reader.line_num, cells) for cells in lines if any(cells) and cells != line)
-                return [_row(f"{path}:{number}", header, cells) for number, cells in rows]
+                return [_row(f"{path}:{number}", header, cells, delimiter) for number, cells in rows]
     raise PoseboxError(f"{path}: no header row with the columns {', '.join(nearest)}")
 
 
-def _row(place: str, header: list[str], cells: list[str]) -> Row:
+def _row(place: str, header: list[str], cells: list[str], delimiter: str) -> Row:
     if any(cells[len(header) :]):
         raise PoseboxError(f"{place}: this row has more cells than the header; is a comma not in quotes?")
-    return Row(place, dict(zip(header, cells, strict=False)))
+    return Row(place, dict(zip(header, cells, strict=False)), delimiter)

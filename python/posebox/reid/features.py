@@ -1,6 +1,8 @@
 """Features files: HDF5 with the data sets `names` and `features`."""
 
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 
 import h5py
@@ -10,7 +12,7 @@ from posebox.datasets.market import parse_name
 from posebox.datasets.records import JUNK
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import VERSION, check_version, replacing
-from posebox.formats.table import read_rows
+from posebox.formats.table import Row, read_rows
 from posebox.reid.metrics import Labelled, rank_queries, score_ranks
 
 Labels = dict[str, tuple[int, int]]
@@ -39,18 +41,31 @@ def read_features(path: Path) -> tuple[list[str], np.ndarray, str | None]:
 
 def read_labels(path: Path) -> Labels:
     """Identities and cameras from a CSV with the columns name, person and camera."""
+    rows = read_rows(path, ("name", "person", "camera"))
     labels: Labels = {}
-    numbers = {"-1": JUNK}  # any other text is a label, and gets a positive number
-    for row in read_rows(path, ("name", "person", "camera")):
-        person, camera = (numbers.setdefault(_plain(row.text(c)), len(numbers)) for c in ("person", "camera"))
-        if labels.setdefault(row.text("name"), (person, camera)) != (person, camera):
+    for row, pair in zip(
+        rows, zip(_number(rows, "person"), _number(rows, "camera"), strict=True), strict=True
+    ):
+        if labels.setdefault(row.text("name"), pair) != pair:
             raise PoseboxError(f"{row.place}: {row.text('name')} already has other labels")
     return labels
 
 
-def _plain(label: str) -> str:
-    """0007 and 7 are one label, since spreadsheets drop the zeros."""
-    return (label.lstrip("0") or "0") if label.isdecimal() else label
+def _number(rows: list[Row], column: str) -> list[int]:
+    """A positive number for each label but junk's. 0007, 7 and 7.0 are one, as spreadsheets change them."""
+    cells = [row.text(column) for row in rows]
+    numeric = [bool(re.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?", cell)) for cell in cells]
+    if any(is_number and cell != "-1" for is_number, cell in zip(numeric, cells, strict=True)) and not all(
+        numeric
+    ):
+        odd = rows[numeric.index(False)]
+        raise PoseboxError(f"{odd.place}: the {column} '{odd.text(column)}' is not a number, and others are")
+    values = (
+        Decimal(cell.replace(",", ".")) if is_number else cell
+        for is_number, cell in zip(numeric, cells, strict=True)
+    )
+    numbers: dict[object, int] = {-1: JUNK}
+    return [numbers.setdefault(value, len(numbers)) for value in values]
 
 
 def _label(path: Path, names: list[str], features: np.ndarray, labels: Labels | None) -> Labelled:

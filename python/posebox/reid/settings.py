@@ -11,7 +11,7 @@ class Poses:
 
     model: str  # a trained experiment, such as "lsp/small", or the path of a model's folder
     # The shares of a crop's height that its person is searched for at.
-    fill: tuple[float, ...] = field(default=(0.85,), metadata={"limits": (0.1, 4)})
+    fill: tuple[float, ...] = field(default=(1.0,), metadata={"limits": (0.1, 4)})
 
 
 @dataclass(frozen=True)
