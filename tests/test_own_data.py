@@ -12,7 +12,7 @@ from posebox.datasets import demo, lsp, own
 from posebox.pose.settings import Limb
 from posebox.pose.skeleton import Skeleton
 from posebox.stages.catalogue import open_stage
-from posebox.stages.chain import Request
+from posebox.stages.request import Request
 
 NAMES = {"Crown": 13, "Collar": 12, "HipA": 2, "HipB": 3, "FootA": 0, "FootB": 5}
 SKELETON = """

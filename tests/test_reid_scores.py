@@ -9,6 +9,7 @@ from scipy.io import loadmat
 from helpers import ROOT, SHARED, needs_shared, posebox
 from posebox import PoseboxError
 from posebox.datasets import market
+from posebox.datasets.records import Crop, ReidSet
 from posebox.reid import metrics
 from posebox.reid.embedder import to_descriptor
 from posebox.reid.features import read_labels, read_pair, score_pair, write_features
@@ -122,4 +123,14 @@ def test_labels_as_a_spreadsheet_saves_them(tmp_path):
 def test_a_descriptor_is_rectified_and_then_of_unit_length():
     np.testing.assert_allclose(
         to_descriptor(np.array([[3.0, -9, 4], [-1, -1, 0]])), [[0.6, 0, 0.8], [0, 0, 0]]
+    )
+
+
+def test_a_small_limit_keeps_several_people_and_each_querys_match():
+    crops = [Crop(ROOT / f"{person}_{i}", person, i % 3) for person in range(-1, 30) for i in range(20)]
+    data = ReidSet(crops[40:], crops[40::7], crops).limited(16, seed=0)
+    assert (len(data.train), len({crop.identity for crop in data.train})) == (16, 4)
+    assert data.query
+    assert all(
+        any(g.identity == q.identity and g.camera != q.camera for g in data.gallery) for q in data.query
     )

@@ -11,7 +11,7 @@ from posebox.formats.database import encode_datum, write_database
 from posebox.formats.prototxt import dump
 from posebox.formats.upgrade import read_net
 from posebox.stages.catalogue import SETS
-from posebox.stages.chain import Request
+from posebox.stages.request import Request
 
 NETS = sorted(
     str(p.relative_to(ROOT / "prototxt")) for p in ROOT.glob("prototxt/*/*") if "solver" not in p.name

@@ -13,7 +13,7 @@ from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
 
 if TYPE_CHECKING:
-    from posebox.stages.chain import Request
+    from posebox.stages.request import Request
     from posebox.stages.stage import Stage
 
 DATA_SETS = ("LSP", "LSPET", "INRIA", "FLIC", "BUFFY", "MARKET")
@@ -71,7 +71,7 @@ def request_parser(description: str | None) -> ArgumentParser:
 
 def make_request(options: dict) -> "Request":
     """The request that parsed options make."""
-    from posebox.stages.chain import Request
+    from posebox.stages.request import Request
 
     paths = {name: options.pop(name.lower()) for name in DATA_SETS}
     return Request(**options, paths={name: path for name, path in paths.items() if path})

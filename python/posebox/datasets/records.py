@@ -8,6 +8,7 @@ import numpy as np
 from posebox.errors import PoseboxError
 
 JUNK, DISTRACTOR = -1, 0  # Market-1501's identities for a bad detection, and for nobody in the set
+_FEW = 4
 Box = tuple[float, ...]  # left, top, right, bottom
 
 
@@ -87,7 +88,10 @@ class ReidSet:
 
 
 def _by_identity(crops: list[Crop], count: int, seed: int) -> list[Crop]:
-    identities = np.random.default_rng(seed).permutation(sorted({crop.identity for crop in crops}))
-    order = {identity: place for place, identity in enumerate(identities.tolist())}
-    chosen = sorted(crops, key=lambda crop: (crop.identity in (JUNK, DISTRACTOR), order[crop.identity]))
-    return sorted(chosen[:count], key=lambda crop: crop.image.name)
+    """A few crops of one person after another, and only then more of each."""
+    people: dict[int, list[Crop]] = {}
+    for index in np.random.default_rng(seed).permutation(len(crops)):
+        people.setdefault(crops[index].identity, []).append(crops[index])
+    turns = [(place // _FEW, crop) for own in people.values() for place, crop in enumerate(own)]
+    chosen = sorted(turns, key=lambda turn: (turn[1].identity in (JUNK, DISTRACTOR), turn[0]))[:count]
+    return sorted((crop for _, crop in chosen), key=lambda crop: crop.image.name)

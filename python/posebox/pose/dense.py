@@ -59,15 +59,26 @@ class DenseScorer(Scorer):
         self.stride, self._type_stride = strides[PARTS], strides[TYPES]
         self.side = max(strides.values())  # the net's input is padded to a multiple of this
 
-    def __call__(self, image: np.ndarray) -> ScoreMaps:
-        stride, size = self.stride, np.array(image.shape[:2])
+    def _run(self, *images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's unary terms, and the first one's IDPR terms."""
+        stride, size = self.stride, np.array(images[0].shape[:2])
         near = stride + stride // 2  # so that the net's second cell is centred on the image's corner
         bottom, right = (near + -(size + 2 * near) % self.side).tolist()
-        padded = cv2.copyMakeBorder(image, near, bottom, near, right, cv2.BORDER_CONSTANT, value=GREY)
-        heads = self.net.forward([PARTS, TYPES], **{IMAGE: TRANSFORM(padded[None])})
+        padded = [
+            cv2.copyMakeBorder(each, near, bottom, near, right, cv2.BORDER_CONSTANT, value=GREY)
+            for each in images
+        ]
+        heads = self.net.forward([PARTS, TYPES], **{IMAGE: TRANSFORM(np.array(padded))})
         rows, columns = (1 + np.arange(length // stride + 1) for length in size)
-        logits = heads[TYPES].reshape(self.types, -1, *heads[TYPES].shape[2:])
-        idpr = log_softmax(logits, 0).swapaxes(0, 1)
+        idpr = log_softmax(heads[TYPES][0].reshape(self.types, -1, *heads[TYPES].shape[2:]), 0).swapaxes(0, 1)
         for axis, cells in ((3, columns), (2, rows)):
             idpr = idpr.take(cells * stride // self._type_stride, axis)
-        return ScoreMaps(log_expit(heads[PARTS][0].take(rows, 1).take(columns, 2)), idpr)
+        return log_expit(heads[PARTS].take(rows, 2).take(columns, 3)), idpr
+
+    def __call__(self, image: np.ndarray) -> ScoreMaps:
+        unary, idpr = self._run(image)
+        return ScoreMaps(unary[0], idpr)
+
+    def _with_twin(self, image: np.ndarray, twin: np.ndarray) -> tuple[ScoreMaps, np.ndarray]:
+        unary, idpr = self._run(image, twin)  # one batch is faster than two passes
+        return ScoreMaps(unary[0], idpr), unary[1]

@@ -1,7 +1,7 @@
 """A trained pose model, from an image to its best pose."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,9 @@ from posebox.pose.search import Level, Pose, best_pose, pyramid, scales_round, s
 from posebox.pose.settings import Search
 from posebox.pose.skeleton import Skeleton
 from posebox.settings import load_settings
+
+UNLIKE = 2  # a photo that is more people long than this is searched for a person of each size in SHARES
+SHARES = 0.9 * 2 ** (-np.arange(7) / 3)  # of its long side
 
 
 def open_scorer(
@@ -72,16 +75,14 @@ class PoseEstimator:
         )
 
     def _scales(self, image: np.ndarray, focus: Focus | None) -> list[float]:
-        search = self.search
-        if search.from_box and self._focus_length:
-            if focus:
-                return scales_round(self._focus_length / focus.length, search)
-            search = replace(search, levels=0)  # its few levels were chosen for a known box
-        return pyramid(
-            search,
-            min(Photo.of(image, 1, focus.window if focus else None).pixels.shape[:2]),
-            self.scorer.side,
-        )
+        search, size = self.search, Photo.of(image, 1, focus.window if focus else None).pixels.shape[:2]
+        from_box = search.from_box and self._focus_length
+        if focus and from_box:
+            return scales_round(self._focus_length / focus.length, search)
+        # A few fixed levels suit photos like those that they were chosen on, and no others.
+        if search.levels and (from_box or max(size) * search.first_scale > UNLIKE * self.person_height):
+            return [self.person_height / (share * max(size)) for share in SHARES]
+        return pyramid(search, min(size), self.scorer.side)
 
     def levels(self, image: ImageLike, focus: Focus | None = None) -> Iterator[Level]:
         """The score maps over the model's pyramid."""

@@ -76,11 +76,16 @@ class Scorer(ABC):
         """The inverse of `to_pixels`, not rounded."""
         return (pixels - self.to_pixels(np.zeros(2))) / self.stride
 
+    def _with_twin(self, image: np.ndarray, twin: np.ndarray) -> tuple[ScoreMaps, np.ndarray]:
+        """An image's score maps, and the unary terms of another of its size."""
+        return self(image), self(twin).unary
+
     def both_ways(self, image: np.ndarray) -> ScoreMaps:
         """The score maps, with the unary terms averaged with those of the mirror image."""
         spare = (self.side % 2 - image.shape[1]) % self.stride  # so that flipping takes cells to cells
         image = cv2.copyMakeBorder(image, 0, 0, 0, spare, cv2.BORDER_REPLICATE)
-        maps, mirrored = self(image), self(cv2.flip(image, 1)).unary[..., ::-1]
+        maps, flipped = self._with_twin(image, cv2.flip(image, 1))
+        mirrored = flipped[..., ::-1]
         for part, twin in self.skeleton.mirrored_parts.items():
             maps.unary[part] = (maps.unary[part] + mirrored[twin]) / 2
         return maps

@@ -35,7 +35,7 @@ def _tables(kind: str, paths: list[Path]) -> str:
 
 
 def fill_tables(page: Path, results: Path) -> str:
-    """The page's text, with what follows each `<!-- scores: NAME ... -->`, up to `<!-- end -->`, made anew."""
+    """The page's text, with all between each `<!-- scores: NAME ... -->` and `<!-- end -->` made anew."""
 
     def fill(block: re.Match) -> str:
         paths = [results / f"{name}.json" for name in block[3].split()]

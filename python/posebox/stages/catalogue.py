@@ -6,11 +6,13 @@ from pathlib import Path
 from posebox.datasets import buffy, demo, flic, lsp, market, own
 from posebox.datasets.source import Source
 from posebox.errors import PoseboxError
-from posebox.formats.model import SHIPPED, find_model
+from posebox.formats.files import read_record
+from posebox.formats.model import RECORD, SHIPPED, find_model
 from posebox.progress import log
-from posebox.stages.chain import Chain, Request
+from posebox.stages.chain import Chain
 from posebox.stages.pose_sets import BuffyChain, FlicChain, LspChain, OwnChain
 from posebox.stages.reid_chain import ReidChain
+from posebox.stages.request import Request
 from posebox.stages.stage import Stage
 
 SETS: dict[str, tuple[type[Chain], Source]] = {
@@ -29,8 +31,9 @@ DEFAULT_EXP = "paper"
 def _default_model(request: Request, name: str) -> Path:
     """Without EXP or MODEL: the user's `paper` model of a set, or the shipped one. Never days of training."""
     for model in (request.output / name / DEFAULT_EXP / "model", SHIPPED / name):
-        if model.exists():
-            return model
+        record = model / RECORD
+        if record.exists() and not read_record(record, "a model's record")["training"]["caveat"]:
+            return model  # one trained under LIMIT was only a rehearsal
     others = [path.parent.name for path in sorted((request.output / name).glob("*/model"))]
     raise PoseboxError(
         f"there is no trained model in {request.output / name / DEFAULT_EXP}. Name an experiment to train "

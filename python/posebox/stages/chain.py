@@ -1,8 +1,8 @@
-"""What the two papers' chains share: the user's request, the recipe, and the training stage."""
+"""What the two papers' chains share: the recipe, the stages that import and train, and results."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
@@ -26,25 +26,10 @@ from posebox.progress import log
 from posebox.report.curves import report_training
 from posebox.stages.experiment import Kind, read_experiment
 from posebox.stages.machine import hardware, has_bfloat16
+from posebox.stages.request import Request
 from posebox.stages.stage import Facts, Stage
 
 RESULT, INITIAL = "result.json", "initial.caffemodel"
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user typed."""
-
-    set: str
-    exp: str
-    experiments: Path = Path("experiments")
-    output: Path = Path("output")
-    data: Path = Path("data")
-    paths: dict[str, Path] = field(default_factory=dict)  # by Make variable, such as LSP
-    engine: str | None = None
-    iters: int | None = None
-    limit: int | None = None
-    model: Path | None = None
 
 
 class Chain(ABC, Generic[Kind]):

@@ -15,8 +15,8 @@ from posebox.pose import metrics
 from posebox.pose.settings import UNSTATED
 from posebox.pose.skeleton import FULL_BODY, UPPER_BODY, Skeleton
 from posebox.pose.stickmen import score_sticks, to_sticks
-from posebox.stages.chain import Request
 from posebox.stages.pose_chain import PoseChain
+from posebox.stages.request import Request
 from posebox.stages.stage import Facts, Stage
 
 

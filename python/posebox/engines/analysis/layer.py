@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 from posebox.errors import PoseboxError
@@ -87,11 +88,19 @@ class Layer:
         self.require(stem == "pad" or min(values) > 0, f"it needs a {field} above 0")
         return values[0], values[-1]
 
+    @cached_property
+    def _steps(self) -> tuple[tuple[int, int], ...]:
+        return self._pair("stride", 1), self._pair("pad", 0), self._pair("dilation", 1)
+
+    @cached_property
+    def _kernel(self) -> tuple[int, int]:
+        return self._pair("kernel_size", 0)
+
     def window(self, bottom: Shape) -> Window:
         """The geometry of a convolution or a pooling over a bottom."""
-        stride, pad, dilation = self._pair("stride", 1), self._pair("pad", 0), self._pair("dilation", 1)
+        stride, pad, dilation = self._steps
         if self.type != "Pooling" or not self.param.global_pooling:
-            return Window(self._pair("kernel_size", 0), stride, pad, dilation)
+            return Window(self._kernel, stride, pad, dilation)
         sized = any(map(self.param.HasField, ("kernel_size", "kernel_h", "kernel_w")))
         self.require(
             not sized and (stride, pad) == ((1, 1), (0, 0)), "global_pooling takes no kernel, stride or pad"

@@ -100,9 +100,8 @@ class Plan:
         return plan
 
     def _param(self, layer: Layer, index: int, shape: Shape, filler: Any) -> Param:
-        layer.require(
-            filler.type in FILLERS, f"there is no filler '{filler.type}'.{suggest(filler.type, FILLERS)}"
-        )
+        if filler.type not in FILLERS:
+            layer.source.fail(f"there is no filler '{filler.type}'.{suggest(filler.type, FILLERS)}")
         square = len(shape) == 4 and shape[2] == shape[3]
         layer.require(filler.type != "bilinear" or square, "the bilinear filler needs a square kernel")
         spec = layer.spec.param[index] if index < len(layer.spec.param) else None

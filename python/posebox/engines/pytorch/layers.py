@@ -83,7 +83,7 @@ def slice_(call: Call, x: Tensor) -> Sequence[Tensor]:
     return x.split([shape[axis] for shape in call.node.sizes.tops], axis)
 
 
-def crop(call: Call, x: Tensor, _: Tensor) -> Tensor:
+def crop(call: Call, x: Tensor) -> Tensor:
     spans = zip(crop_offsets(call.layer, x.shape), call.node.sizes.tops[0], strict=True)
     return x[tuple(slice(start, start + size) for start, size in spans)]
 
@@ -116,7 +116,6 @@ FUNCTIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Flatten": reshape,
     "Reshape": reshape,
     "Crop": crop,
-    "Silence": lambda call, *bottoms: [],
     "Softmax": lambda call, x: x.softmax(call.param.axis),
     "SoftmaxWithLoss": losses.softmax_with_loss,
     "EuclideanLoss": losses.euclidean,

@@ -55,7 +55,7 @@ class TorchNetwork:
         }
         self._tensors: dict[Param, Tensor] = {}  # filled on first use, since weights usually come first
         self._folded: Folded = {}
-        self._programs = lru_cache(64)(self._compile)
+        self._programs = lru_cache(256)(self._compile)
         self._generator = torch.Generator(self.device)
         self.seek(0)
 
@@ -130,8 +130,8 @@ class TorchNetwork:
                 blobs[layer.tops[0]] *= source.transform.scale
         return blobs
 
-    def _compile(self, inputs: tuple[tuple[str, Shape], ...], fold: bool) -> Program:
-        return Program(self.plan.reshaped(dict(inputs)), self._weights_of, fold, self._folded)
+    def _compile(self, inputs: tuple[tuple[str, Shape], ...], keep: tuple[str, ...], fold: bool) -> Program:
+        return Program(self.plan.reshaped(dict(inputs)), keep, self._weights_of, fold, self._folded)
 
     def run(self, arrays: Mapping[str, np.ndarray], blobs: Sequence[str]) -> tuple[list[Tensor], Tensor]:
         """One pass: the named blobs and the loss. An input that is not given is zero, as in Caffe."""
@@ -140,11 +140,11 @@ class TorchNetwork:
             n: torch.zeros(self.blob_shapes[n], device=self.device) for n in self.inputs if n not in inputs
         }
         program = self._programs(
-            tuple((n, tuple(t.shape)) for n, t in inputs.items()), not torch.is_grad_enabled()
+            tuple((n, tuple(t.shape)) for n, t in inputs.items()), tuple(blobs), not torch.is_grad_enabled()
         )
         self._generator.manual_seed(int(np.random.default_rng([*self.seed, 2, self._pass]).integers(2**63)))
         self._pass += 1
-        return program.run({**zeros, **inputs, **self.next_batch()}, blobs, self.team, self._generator)
+        return program.run({**zeros, **inputs, **self.next_batch()}, self.team, self._generator)
 
     @torch.no_grad()
     def forward(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from posebox.engines.pytorch.normalisation import stored_statistics
 
 WeightsOf = Callable[[Node], list[Tensor]]
 Folded = dict[Layer, list[Tensor]]  # by the last layer that is folded in
-# These make a new tensor that their gradient does not need, so a ReLU may overwrite it.
+# These make a new tensor that their gradient does not need, so the next layer may overwrite it.
 _FRESH = ("Convolution", "Deconvolution", "InnerProduct", "BatchNorm", "Scale", "Eltwise")
 
 
@@ -27,6 +28,7 @@ class Step:
     norm: Node | None = None  # a BatchNorm folded into a Convolution's weights
     scale: Node | None = None  # a Scale computed by the BatchNorm before it
     relu: bool = False
+    adds_in_place: bool = False
     frees: list[str] = field(default_factory=list)  # the blobs that no later step reads
 
     def absorb(self, node: Node, fold: bool) -> bool:
@@ -51,6 +53,14 @@ class Step:
             return False
         return True
 
+    def can_add_into(self, before: "Step") -> bool:
+        """Whether this is a residual sum, whose second term the step before has just made for it alone."""
+        layer, maker = self.node.layer, before.node.layer
+        if layer.type != "Eltwise" or layer.param.ListFields() or layer.spec.propagate_down:
+            return False
+        fresh = maker.type in _FRESH and not before.relu and not any(before.node.loss_weights)
+        return fresh and maker.tops == layer.bottoms[1:] and maker.tops[0] in self.frees
+
     def weights(self, weights_of: WeightsOf) -> list[Tensor]:
         """The weights that make the first layer do the work of them all."""
         own, scale = weights_of(self.node), weights_of(self.scale) if self.scale else []
@@ -62,19 +72,40 @@ class Step:
         return [in_layout(own[0] * gain[:, None, None, None]), bias]
 
 
-class Program:
-    """The steps of one plan. With `fold`, the weights must not change while it is in use."""
+def _reads(layer: Layer) -> tuple[str, ...]:
+    """The bottoms whose values matter."""
+    return layer.bottoms[:1] if layer.type == "Crop" else layer.bottoms
 
-    def __init__(self, plan: Plan, weights_of: WeightsOf, fold: bool, folded: Folded) -> None:
+
+def _needed(plan: Plan, keep: Sequence[str]) -> list[Node]:
+    """The layers with bottoms that lead to a kept blob or a loss, or that gather statistics."""
+    live, nodes = set(keep), []
+    for node in reversed(plan.nodes):
+        layer = node.layer
+        gathers = layer.type == "BatchNorm" and layer.uses_batch_statistics
+        if layer.bottoms and (live.intersection(layer.tops) or any(node.loss_weights) or gathers):
+            live = live.difference(layer.tops).union(_reads(layer))
+            nodes.append(node)
+    return nodes[::-1]
+
+
+class Program:
+    """The steps that give some blobs and the loss. With `fold`, the weights must not change while in use."""
+
+    def __init__(
+        self, plan: Plan, keep: Sequence[str], weights_of: WeightsOf, fold: bool, folded: Folded
+    ) -> None:
+        self._keep, self._weights_of, self._folded = keep, weights_of, folded
         self.steps: list[Step] = []
-        for node in plan.nodes:
-            if node.layer.bottoms and not (self.steps and self.steps[-1].absorb(node, fold)):
+        for node in _needed(plan, keep):
+            if not (self.steps and self.steps[-1].absorb(node, fold)):
                 self.steps.append(Step(node))
-        last_readers = {name: step for step in self.steps for name in step.node.layer.bottoms}
+        last_readers = {name: step for step in self.steps for name in _reads(step.node.layer)}
         for name, step in last_readers.items():
-            if name not in step.node.layer.tops:
+            if name not in (*step.node.layer.tops, *keep):
                 step.frees.append(name)
-        self._weights_of, self._folded = weights_of, folded
+        for before, step in pairwise(self.steps):
+            step.adds_in_place = step.can_add_into(before)
 
     def _weights(self, step: Step) -> list[Tensor]:
         if not step.norm:
@@ -84,22 +115,24 @@ class Program:
         return self._folded[last]
 
     def run(
-        self, inputs: Mapping[str, Tensor], keep: Sequence[str], team: Team, generator: torch.Generator
+        self, inputs: Mapping[str, Tensor], team: Team, generator: torch.Generator
     ) -> tuple[list[Tensor], Tensor]:
-        """The blobs named in `keep`, and the weighted sum of the losses."""
+        """The blobs that are kept, and the weighted sum of the losses."""
         blobs, loss = dict(inputs), torch.zeros((), device=generator.device)
         for step in self.steps:
             layer = step.node.layer
-            bottoms = [blobs[name] for name in layer.bottoms]
-            for place, propagates in enumerate(layer.spec.propagate_down):
+            bottoms = [blobs[name] for name in _reads(layer)]
+            for place, propagates in enumerate(layer.spec.propagate_down[: len(bottoms)]):
                 bottoms[place] = bottoms[place] if propagates else bottoms[place].detach()
-            result = FUNCTIONS[layer.type](Call(step.node, self._weights(step), team, generator), *bottoms)
+            call = Call(step.node, self._weights(step), team, generator)
+            result = (
+                bottoms[1].add_(bottoms[0]) if step.adds_in_place else FUNCTIONS[layer.type](call, *bottoms)
+            )
             tops = [result] if isinstance(result, Tensor) else result
             for name, top, weight in zip(layer.tops, tops, step.node.loss_weights, strict=True):
                 blobs[name] = top.relu_() if step.relu else top
                 if weight:
                     loss = loss + weight * top.sum()
             for name in step.frees:
-                if name not in keep:
-                    del blobs[name]
-        return [blobs[name] for name in keep], loss
+                del blobs[name]
+        return [blobs[name] for name in self._keep], loss

@@ -1,0 +1,20 @@
+"""What a run was asked to do."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user typed."""
+
+    set: str
+    exp: str
+    experiments: Path = Path("experiments")
+    output: Path = Path("output")
+    data: Path = Path("data")
+    paths: dict[str, Path] = field(default_factory=dict)  # by Make variable, such as LSP
+    engine: str | None = None
+    iters: int | None = None
+    limit: int | None = None
+    model: Path | None = None
