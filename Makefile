@@ -77,7 +77,7 @@ lint: $(READY)
 	$(RUN) -m mypy
 
 bench: $(READY)
-	@$(RUN) bench/time_engines.py --out "$$OUTPUT/bench.json"
+	@$(RUN) bench/time_engines.py --out "$$OUTPUT"
 
 gpu-check: $(READY)
 	@$(RUN) bench/check_gpu.py

@@ -16,6 +16,7 @@ from posebox.report.tables import bench_table
 from posebox.stages.machine import hardware
 
 TARGETS = {"resnet50": 2.2, "resnet18": 3.0, "paper36": 1.0}  # times Caffe's speed
+ROUNDS = {"resnet50": 3, "resnet18": 13, "paper36": 3}  # a short step is noisier, and cheap to repeat
 BY_HAND = 0.95  # times the hand-written net's
 
 
@@ -45,30 +46,36 @@ def time_extraction(name: str, rounds: int) -> dict[str, float]:
         )
 
 
+def measure(name: str) -> dict:
+    workload, rows = WORKLOADS[name], []
+    for task, time_task in (("training", time_training), ("extraction", time_extraction)):
+        log.info("%s, %s", workload.title, task)
+        batch = workload.recipe.batch
+        rates = {who: batch / seconds for who, seconds in time_task(name, ROUNDS[name]).items()}
+        met = rates["torch"] >= max(TARGETS[name] * rates["caffe"], BY_HAND * rates.get("by_hand", 0))
+        row = {"net": workload.title, "task": task, "batch": batch, "target": TARGETS[name]}
+        rows.append(row | {"samples_per_second": rates, "met": met})
+    return {
+        "date": date.today().isoformat(),
+        "hardware": hardware("caffe"),
+        "rounds": ROUNDS[name],
+        "rows": rows,
+    }
+
+
 @reporting()
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=user_path, required=True, help="the result file")
+    parser.add_argument("--out", type=user_path, required=True, help="the folder for the result files")
     parser.add_argument("--nets", nargs="+", choices=TARGETS, default=list(TARGETS))
-    parser.add_argument("--rounds", type=int, default=3)
-    options, rows = parser.parse_args(), []
+    options, results = parser.parse_args(), []
     for name in options.nets:
-        for task, measure in (("training", time_training), ("extraction", time_extraction)):
-            log.info("%s, %s", WORKLOADS[name].title, task)
-            batch = WORKLOADS[name].recipe.batch
-            rates = {who: batch / seconds for who, seconds in measure(name, options.rounds).items()}
-            met = rates["torch"] >= max(TARGETS[name] * rates["caffe"], BY_HAND * rates.get("by_hand", 0))
-            row = {"net": WORKLOADS[name].title, "task": task, "batch": batch, "target": TARGETS[name]}
-            rows.append(row | {"samples_per_second": rates, "met": met})
-    result = {
-        "date": date.today().isoformat(),
-        "hardware": hardware("caffe"),
-        "rounds": options.rounds,
-        "rows": rows,
-    }
-    write_record(options.out, result)
-    print(f"{bench_table(result)}\n\nResult: {options.out}")
-    sys.exit(0 if all(row["met"] for row in rows) else "error: a target was missed")
+        results.append(measure(name))
+        write_record(options.out / f"bench-{name}.json", results[-1])
+    print(f"{bench_table(results)}\n\nResults: {options.out}/bench-*.json")
+    sys.exit(
+        0 if all(row["met"] for each in results for row in each["rows"]) else "error: a target was missed"
+    )
 
 
 if __name__ == "__main__":

@@ -61,7 +61,8 @@ def test_each_ablation_has_its_streams_and_losses(name, width, stages):
 def test_each_experiment_is_sound(path):
     kind, source = SETS[path.parent.name]
     chain = kind(Request(path.parent.name, path.stem, ROOT / "experiments"), source)
-    checker = Checker(chain.recipe.net, chain.net_stages, "torch")
+    recipe = chain.sized if chain.task == "pose" else chain.recipe  # identities are counted in the data
+    checker = Checker(recipe.net, chain.net_stages, "torch")
     checker.check_solver(chain.recipe.solver)
     assert "deploy" in checker.check_all()
     assert not checker.warnings

@@ -31,7 +31,7 @@ def _tables(kind: str, paths: list[Path]) -> str:
     if kind == "runs":
         headings = ["result", "engine", "trained on", "steps x batch", "net training", "scoring"]
         return markdown([headings, *map(_run, results)], text_columns=3)
-    return bench_table(results[0]) if kind == "bench" else result_tables(results)
+    return bench_table(results) if kind == "bench" else result_tables(results)
 
 
 def fill_tables(page: Path, results: Path) -> str:

@@ -151,4 +151,7 @@ class ReidTraining(Chain[ReidExperiment]):
 
     @cached_property
     def net(self) -> Stage:
+        _ = (
+            self.settings.weights and self.weights
+        )  # a missing caffemodel is named before a missing pose model
         return self.training(self.triplets)

@@ -84,8 +84,9 @@ def slice_(call: Call, x: Tensor) -> Sequence[Tensor]:
 
 
 def crop(call: Call, x: Tensor) -> Tensor:
-    spans = zip(crop_offsets(call.layer, x.shape), call.node.sizes.tops[0], strict=True)
-    return x[tuple(slice(start, start + size) for start, size in spans)]
+    """By negative padding, since a slice's gradient would not be channels last."""
+    spans = [*zip(crop_offsets(call.layer, x.shape), call.node.sizes.tops[0], x.shape, strict=True)]
+    return F.pad(x, [edge for start, size, whole in spans[::-1] for edge in (-start, start + size - whole)])
 
 
 def reshape(call: Call, x: Tensor) -> Tensor:
