@@ -124,6 +124,9 @@ $(call chain,market,$(REID_STAGES))
 $(call chain,demo-pose,$(POSE_STAGES))
 $(call chain,demo-reid,$(REID_STAGES))
 
+# Buffy is scored with FLIC's model.
+buffy-test-poses buffy-eval: $(if $(MODEL),,$(if $(EXP),flic-train))
+
 # ---- The demo
 
 demo: $(READY)
