@@ -75,10 +75,11 @@ class PoseEstimator:
         )
 
     def _scales(self, image: np.ndarray, focus: Focus | None) -> list[float]:
-        search, size = self.search, Photo.of(image, 1, focus.window if focus else None).pixels.shape[:2]
+        search = self.search
         from_box = search.from_box and self._focus_length
         if focus and from_box:
             return scales_round(self._focus_length / focus.length, search)
+        size = Photo.of(image, 1, focus.window).pixels.shape[:2] if focus else image.shape[:2]
         # A few fixed levels suit photos like those that they were chosen on, and no others.
         if search.levels and (from_box or max(size) * search.first_scale > UNLIKE * self.person_height):
             return [self.person_height / (share * max(size)) for share in SHARES]

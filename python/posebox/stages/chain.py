@@ -24,7 +24,7 @@ from posebox.formats.recipe import Recipe
 from posebox.formats.weights import read_weights, write_weights
 from posebox.progress import log
 from posebox.report.curves import report_training
-from posebox.stages.experiment import Kind, read_experiment
+from posebox.stages.experiment import Kind, change_paths, read_experiment
 from posebox.stages.machine import hardware, has_bfloat16
 from posebox.stages.request import Request
 from posebox.stages.stage import Facts, Stage
@@ -157,9 +157,7 @@ class Chain(ABC, Generic[Kind]):
         facts = self.net.facts
         weights = self.net.folder / facts.pop("weights")
         settings = asdict(self.settings)
-        for holder, names in ((settings, ["solver"]), (settings.get("data"), ["train", "test", "images"])):
-            if holder:  # a model is passed on, and the paths of its maker's machine should not be
-                holder |= {name: Path(holder[name]).name for name in names}
+        change_paths(settings, lambda each: each.name)  # a model is passed on; its maker's paths are not
         training |= {"experiment": f"{self.request.set}/{self.request.exp}", "caveat": caveat}
         write_model(
             folder,

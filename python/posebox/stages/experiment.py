@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -57,16 +58,21 @@ class ReidExperiment(Experiment):
 Kind = TypeVar("Kind", bound=Experiment)
 
 
+def change_paths(table: dict[str, Any], change: Callable[[Path], str]) -> None:
+    """Rewrite, in place, the settings that are paths relative to an experiment's file."""
+    for holder, names in ((table, ["solver"]), (table.get("data"), ["train", "test", "images"])):
+        for name in names:
+            if isinstance(holder, dict) and isinstance(holder.get(name), str):
+                holder[name] = change(Path(holder[name]))
+
+
 def _read_table(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     """The file's settings laid over those of its `base`, with its paths relative to where we are."""
     if path.resolve() in children:
         raise PoseboxError(f"{path}: it is its own base")
     with reading(path, "an experiment"):
         table = tomllib.loads(read_text(path, "an experiment"))
-    for holder, names in ((table, ["solver"]), (table.get("data"), ["train", "test", "images"])):
-        for name in names:
-            if isinstance(holder, dict) and isinstance(holder.get(name), str):
-                holder[name] = os.path.relpath(path.parent.resolve() / Path(holder[name]).expanduser())
+    change_paths(table, lambda each: os.path.relpath(path.parent.resolve() / each.expanduser()))
     if "base" not in table:
         return table
     base = _read_table(path.parent / f"{table.pop('base')}.toml", (*children, path.resolve()))
