@@ -11,7 +11,8 @@ endif
 OUTPUT ?= output
 
 # The tools read these from the environment, so a user's path never passes through a shell or a rule.
-export EXP ENGINE ITERS LIMIT MODEL LSP LSPET INRIA FLIC BUFFY MARKET DATA OUTPUT EXPERIMENTS CAFFE_PYTHON
+export EXP ENGINE ITERS LIMIT MODEL LSP LSPET INRIA FLIC BUFFY MARKET MARKET_JOINTS CUHK03 VIPER CROPS
+export SPLITS EXTRAS FUSE DATA OUTPUT EXPERIMENTS CAFFE_PYTHON
 RUN = PYTHONPATH="python$${PYTHONPATH:+:$$PYTHONPATH}" "$(PYTHON)"
 
 define HELP
@@ -99,13 +100,14 @@ tool.features    := extract_features
 tool.eval        := evaluate_model
 tool.ablations   := ablate_model
 
-launcher.net = $(if $(TORCHRUN),-m torch.distributed.run $(TORCHRUN))
+# The stages that several processes can share.
+launcher = $(if $(TORCHRUN),$(if $(filter net train_poses test_poses features,$1),-m torch.distributed.run $(TORCHRUN)))
 
 POSE_STAGES := weights types patches net ssvm model test_poses eval ablations
-REID_STAGES := weights train_poses triplets net model test_poses features eval
+REID_STAGES := weights train_poses triplets net model test_poses features eval ablations
 
 run-%:
-	@$(RUN) $(launcher.$*) tools/$(tool.$*).py $(SET)
+	@$(RUN) $(call launcher,$*) tools/$(tool.$*).py $(SET)
 
 # The target for stage $2 of set $1. Evaluation always ends in its tool, which prints the table.
 define stage
@@ -119,13 +121,14 @@ chain = $(foreach name,$2,$(eval $(call stage,$1,$(name)))) $(eval .PHONY: $1-tr
 $(call chain,lsp,$(POSE_STAGES))
 $(call chain,flic,$(POSE_STAGES))
 $(call chain,own,$(POSE_STAGES))
+$(call chain,pedestrian,$(filter-out patches ablations,$(POSE_STAGES)))
 $(call chain,buffy,model test_poses eval)
 $(call chain,market,$(REID_STAGES))
+$(call chain,cuhk03,$(REID_STAGES))
+$(call chain,own-reid,$(REID_STAGES))
+$(call chain,viper,model test_poses features eval)
 $(call chain,demo-pose,$(POSE_STAGES))
 $(call chain,demo-reid,$(REID_STAGES))
-
-# Buffy is scored with FLIC's model.
-buffy-test-poses buffy-eval: $(if $(MODEL),,$(if $(EXP),flic-train))
 
 # ---- The demo
 

@@ -11,6 +11,7 @@ import pytest
 
 from posebox.engines.caffe_install import caffe_command, is_packaged, own_caffe
 from posebox.engines.interface import load_engine
+from posebox.formats.weights import write_weights
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -21,7 +22,8 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmarks' f
 ENGINES = [pytest.param("caffe", marks=needs_caffe), "torch"]
 _MAKE_VARIABLES = (
     "EXP", "ENGINE", "ITERS", "LIMIT", "MODEL", "LSP", "LSPET", "INRIA", "FLIC", "BUFFY", "MARKET", "DATA",
-    "OUTPUT", "EXPERIMENTS", "TORCHRUN", "MAKEFLAGS", "MAKELEVEL",
+    "OUTPUT", "EXPERIMENTS", "TORCHRUN", "MAKEFLAGS", "MAKELEVEL", "MARKET_JOINTS", "CUHK03", "VIPER", "CROPS",
+    "SPLITS", "EXTRAS", "FUSE",
 )  # fmt: skip
 
 
@@ -91,3 +93,14 @@ def random_weights(shapes, seed=0):
             arrays = [rng.uniform(0.7, 1.3, blobs[0]), *(rng.normal(0, 0.1, shape) for shape in blobs[1:])]
         weights[name] = [array.astype(np.float32, copy=False) for array in arrays]
     return weights
+
+
+def write_cpm(folder):
+    """A net of a CPM's shape whose every heat map is the blue channel. Gives its two files."""
+    (folder / "cpm.prototxt").write_text("""
+        input: "data" input_dim: 1 input_dim: 4 input_dim: 368 input_dim: 368
+        layer { name: "pool" type: "Pooling" bottom: "data" top: "pool" pooling_param { pool: AVE kernel_size: 8 stride: 8 } }
+        layer { name: "maps" type: "Convolution" bottom: "pool" top: "maps" convolution_param { num_output: 15 kernel_size: 1 } }""")
+    weights = [np.tile(np.array([1, 0, 0, 0], "f4")[:, None, None], (15, 1, 1, 1)), np.full(15, 0.4, "f4")]
+    write_weights(folder / "cpm.caffemodel", {"maps": weights})
+    return folder / "cpm.prototxt", folder / "cpm.caffemodel"

@@ -83,6 +83,16 @@ def inner_product(d):
     return Case(f"inner_product_param {{ {own} }}", [x])
 
 
+def log(d):
+    own = f"{d.maybe(f'base: {d.real(1.5, 10)}')} scale: {d.real(0.5, 2)} {d.maybe(f'shift: {d.real(0, 2)}')}"
+    return Case(f"log_param {{ {own} }}", [np.abs(d.blob()) + 0.5])
+
+
+def reduction(d):
+    x, operation = d.blob(), d.pick("SUM", "ASUM", "SUMSQ", "MEAN")
+    return Case(f"reduction_param {{ operation: {operation} axis: {d.axis(x)} coeff: {d.real(-2, 2)} }}", [x])
+
+
 def power(d):
     exponent = d.pick(0, 1, 2, 3, 0.5, -1.3)
     x = d.blob() if exponent in (1, 2) else np.abs(d.blob()) + 0.5
@@ -232,6 +242,8 @@ CASES = {
     "Sigmoid": lambda d: Case("", [d.blob(1) * 3]),
     "TanH": lambda d: Case("", [d.blob(1) * 2]),
     "Power": power,
+    "Log": log,
+    "Reduction": reduction,
     "LRN": lrn,
     "Dropout": lambda d: Case(f"dropout_param {{ dropout_ratio: {d.real(0, 0.9)} }} phase: TEST", [d.blob()]),
     "BatchNorm": batch_norm,

@@ -15,7 +15,7 @@ from posebox.pose.settings import Augmentation, Crops
 from posebox.pose.skeleton import FULL_BODY, NECK
 
 PLAIN = Crops(lighting=0, blur=0, clutter=0, occluders=0, shift=0.1)
-SIDES = {dense.IMAGE: 144, dense.PART_TARGETS: 36, dense.TYPE_TARGETS: 18}
+SIDES = {dense.IMAGE: (144, 144), dense.PART_TARGETS: (36, 36), dense.TYPE_TARGETS: (18, 18)}
 CENTRES = np.random.default_rng(0).normal(0, 0.4, (50, 3, 2))
 JOINTS = random_pose(np.random.default_rng(0), 0.3) * 90 + 128
 

@@ -11,7 +11,7 @@ from posebox import PoseboxError, PoseEstimator
 from posebox.datasets import demo, lsp, own
 from posebox.pose.settings import Limb
 from posebox.pose.skeleton import Skeleton
-from posebox.stages.catalogue import open_stage
+from posebox.stages.catalogue import open_chain
 from posebox.stages.request import Request
 
 NAMES = {"Crown": 13, "Collar": 12, "HipA": 2, "HipB": 3, "FootA": 0, "FootB": 5}
@@ -149,7 +149,7 @@ def test_lsp_with_its_extended_set_and_person_centric_labels(folder, tmp_path):
     for person_centric in (True, False):
         settings = f"[data]\nextended = true\nperson_centric = {str(person_centric).lower()}"
         (tmp_path / "lsp/more.toml").write_text(f'base = "{ROOT}/experiments/lsp/fast"\n{settings}')
-        chain, _ = open_stage(
+        chain = open_chain(
             Request("lsp", "more", tmp_path, tmp_path, paths={"LSP": folder, "LSPET": tmp_path}), "types"
         )
         *_, first, last = chain.data.train

@@ -12,7 +12,7 @@ from posebox.datasets import market
 from posebox.datasets.records import Crop, ReidSet
 from posebox.reid import metrics
 from posebox.reid.embedder import to_descriptor
-from posebox.reid.features import read_labels, read_pair, score_pair, write_features
+from posebox.reid.features import read_labels, read_pair, require_matches, write_features
 from posebox.reid.metrics import Labelled
 
 
@@ -45,7 +45,9 @@ def test_scores_equal_a_walk_down_the_sorted_gallery(seed, monkeypatch):
         [walk_the_list(np.square(gallery.features - x).sum(1), i, c, gallery) for x, i, c in rows]
     ).T
     expected = {f"rank{r}": first <= r for r in (1, 5, 10, 20)} | {"map": trapezoid, "map_step": step}
-    assert score_pair(query, gallery, "") == pytest.approx({k: 100 * v.mean() for k, v in expected.items()})
+    assert metrics.score_ranks(metrics.rank_queries(query, gallery)) == pytest.approx(
+        {k: 100 * v.mean() for k, v in expected.items()}
+    )
 
 
 @needs_shared
@@ -105,7 +107,7 @@ def test_the_command_prints_both_aps_with_their_names(files):
 def test_faults_are_named(files, name, features, model, message):
     write_features(files[0], [name], np.array([features]), model)
     with pytest.raises(PoseboxError, match=message):
-        score_pair(*read_pair(*files), files[0])
+        require_matches(metrics.rank_queries(*read_pair(*files)), files[0])
 
 
 def test_labels_as_a_spreadsheet_saves_them(tmp_path):

@@ -62,7 +62,7 @@ def test_each_experiment_is_sound(path):
     kind, source = SETS[path.parent.name]
     chain = kind(Request(path.parent.name, path.stem, ROOT / "experiments"), source)
     recipe = chain.sized if chain.task == "pose" else chain.recipe  # identities are counted in the data
-    checker = Checker(recipe.net, chain.net_stages, "torch")
+    checker = Checker(recipe.net, chain.recipe.stages, "torch")
     checker.check_solver(chain.recipe.solver)
     assert "deploy" in checker.check_all()
     assert not checker.warnings

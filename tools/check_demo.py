@@ -35,9 +35,9 @@ def main() -> None:
         if score < chance + MARGIN:
             raise PoseboxError(f"{output}: the demo's net has not learnt; see its train.log")
     print("These people are generated, so the scores say nothing about photos. The pictures:")
-    print(f"  skeletons   {pose / 'eval/skeletons.png'}")
+    print(f"  skeletons   {pose / 'eval/best.png'}")
     print(f"  PoseBoxes   {reid / 'triplets/poseboxes.png'}")
-    print(f"  rank lists  {reid / 'eval/rank_lists.png'}")
+    print(f"  rank lists  {reid / 'eval/best.png'}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Copy a trained pose model at about a quarter of its size, with weights that stock Caffe still loads."""
+"""Copy a trained model at about a quarter of its size, with weights that stock Caffe still loads."""
 
 from argparse import ArgumentParser
 

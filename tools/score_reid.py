@@ -4,7 +4,8 @@ import json
 from argparse import ArgumentParser
 
 from posebox.command import reporting, user_path
-from posebox.reid.features import read_labels, read_pair, score_pair
+from posebox.reid.features import read_labels, read_pair, require_matches
+from posebox.reid.metrics import rank_queries, score_ranks
 from posebox.report.tables import table
 
 
@@ -19,7 +20,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print percentages as JSON")
     options = parser.parse_args()
     labels = read_labels(options.labels) if options.labels else None
-    scores = score_pair(*read_pair(options.query, options.gallery, labels), options.query)
+    scores = score_ranks(
+        require_matches(rank_queries(*read_pair(options.query, options.gallery, labels)), options.query)
+    )
     print(json.dumps(scores) if options.json else table("Single query", {options.query.name: scores}, 2))
 
 

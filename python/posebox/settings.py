@@ -43,6 +43,9 @@ def load_settings(cls: type[T], table: Any, file: object, prefix: str = "") -> T
             if not numbers or not all(low <= each <= high and each != math.inf for each in numbers):
                 within = f"from {low} to {high}" if high < math.inf else f"at least {low}"
                 raise PoseboxError(f"{file}: {prefix}{name} must be {within}, not {value}")
+        if choices := known[name].metadata.get("choices"):
+            for choice in {*(value if isinstance(value, list | tuple) else [value])} - {*choices}:
+                raise PoseboxError(f"{file}: {prefix}{name} may be {', '.join(choices)}; not '{choice}'")
     for name, each in known.items():
         if name not in values and each.default is MISSING:
             raise PoseboxError(f"{file}: the setting '{prefix}{name}' is missing")

@@ -31,16 +31,20 @@ JOINTS = (
     "right_ankle", "right_knee", "right_hip", "left_hip", "left_knee", "left_ankle", "right_wrist",
     "right_elbow", "right_shoulder", "left_shoulder", "left_elbow", "left_wrist", "neck", "head_top",
 )  # fmt: skip
+FROM_CPM = [10, 9, 8, 11, 12, 13, 4, 3, 2, 5, 6, 7, 1, 0]  # where each of them is in CPM's order
 
 
 def to_observer_centric(joints: np.ndarray) -> np.ndarray:
-    """Swap the legs, and apart from them the arms, that lie on the wrong side of an upright torso."""
+    """Swap the legs, and apart from them the arms, that lie on the wrong side of an upright torso.
+
+    The last axis is x and y, and then whatever goes with a joint.
+    """
     joints = joints.copy()
     down = joints[:, 2:4].mean(1) - joints[:, 8:10].mean(1)
     rightwards = np.stack([down[:, 1], -down[:, 0]], axis=1)
     for first in (0, 6):  # six joints from one end of the limbs to the other; the middle two join the torso
         limbs = joints[:, first : first + 6]
-        swapped = ((limbs[:, 2] - limbs[:, 3]) * rightwards).sum(1) > 0
+        swapped = ((limbs[:, 2, :2] - limbs[:, 3, :2]) * rightwards).sum(1) > 0
         limbs[swapped] = limbs[swapped, ::-1]
     return joints
 

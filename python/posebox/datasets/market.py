@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from posebox.datasets.records import Crop, ReidSet
+from posebox.datasets.records import Crop, ReidSet, views_of
 from posebox.datasets.source import Source
 from posebox.errors import PoseboxError
 from posebox.formats.images import list_images
@@ -35,7 +35,7 @@ def _read_folder(folder: Path) -> list[Crop]:
     return crops
 
 
-def read(root: Path) -> ReidSet:
+def read(root: Path, with_boxes: bool = False) -> ReidSet:
     """The training crops, queries and gallery, each sorted by name. Junk stays in the gallery."""
     train, query, gallery = splits = [_read_folder(root / name) for name in COUNTS]
     odd = [
@@ -43,4 +43,5 @@ def read(root: Path) -> ReidSet:
         for crops, (name, count) in zip(splits, COUNTS.items(), strict=True)
         if len(crops) != count
     ]
-    return ReidSet(train, query, gallery, "; ".join(odd))
+    boxes = _read_folder(root / "gt_bbox") if with_boxes and (root / "gt_bbox").is_dir() else []
+    return ReidSet(train, query, gallery, "; ".join(odd), views_of(query, boxes))

@@ -1,6 +1,6 @@
 """What the readers give."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +73,7 @@ class ReidSet:
     query: list[Crop]
     gallery: list[Crop]
     caveat: str = ""
+    query_boxes: list[Crop] = field(default_factory=list)  # more views of the queries, for multi-query
 
     def limited(self, count: int, seed: int) -> "ReidSet":
         """A seeded subset of each split, drawn person by person so that queries keep their matches."""
@@ -81,10 +82,14 @@ class ReidSet:
         query = [q for q in self.query if any(i == q.identity and c != q.camera for i, c in seen)]
         if not query:
             raise PoseboxError(f"LIMIT={count} leaves no query with a match in the gallery; raise it")
-        train = _by_identity(self.train, count, seed)
-        return replace(
-            self, train=train, query=sample(query, count, seed), gallery=gallery, caveat=f"LIMIT={count}"
-        )
+        train, query = _by_identity(self.train, count, seed), sample(query, count, seed)
+        return ReidSet(train, query, gallery, f"LIMIT={count}", views_of(query, self.query_boxes))
+
+
+def views_of(query: list[Crop], boxes: list[Crop]) -> list[Crop]:
+    """The boxes that show a query's person from that query's camera."""
+    wanted = {(crop.identity, crop.camera) for crop in query}
+    return [box for box in boxes if (box.identity, box.camera) in wanted]
 
 
 def _by_identity(crops: list[Crop], count: int, seed: int) -> list[Crop]:

@@ -4,6 +4,7 @@ import shutil
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +32,8 @@ class Source:
             return None
         if not path.exists():
             raise PoseboxError(f"{path}: no such folder or archive.\n{self.advice}")
+        if path.is_file() and path.name == self.marker:
+            return path.parent
         folder = unpack(path, scratch) if path.is_file() else path
         for above in ("", "*/", "*/*/"):
             for found in sorted(folder.glob(above + self.marker)):
@@ -57,22 +60,31 @@ class Source:
         )
 
 
-def unpack(archive: Path, scratch: Path) -> Path:
-    """Unpack an archive once, into a folder named after its content."""
-    folder = scratch / f"unpacked-{digest_files([archive])}"
+def once(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """A folder that is filled the first time that it is asked for, and that exists only when it is whole."""
     with locked(folder.with_suffix(".lock")):
         if not folder.exists():
-            log.info("Unpacking %s", archive)
             partial = folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
-            errors = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)
-            with reading(archive, "a zip or tar archive", *errors):
-                if archive.suffix.lower() == ".zip":
-                    with zipfile.ZipFile(archive) as zipped:
-                        zipped.extractall(partial)
-                else:
-                    with tarfile.open(archive) as tarred:
-                        tarred.extractall(partial, filter="data")
-            partial.mkdir(exist_ok=True)
+            partial.mkdir()
+            fill(partial)
             partial.rename(folder)
     return folder
+
+
+def unpack(archive: Path, scratch: Path) -> Path:
+    """Unpack an archive once, into a folder named after its content."""
+
+    def fill(folder: Path) -> None:
+        log.info("Unpacking %s", archive)
+        with reading(
+            archive, "a zip or tar archive", zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError
+        ):
+            if archive.suffix.lower() == ".zip":
+                with zipfile.ZipFile(archive) as zipped:
+                    zipped.extractall(folder)
+            else:
+                with tarfile.open(archive) as tarred:
+                    tarred.extractall(folder, filter="data")
+
+    return once(scratch / f"unpacked-{digest_files([archive])}", fill)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
@@ -12,6 +13,17 @@ from posebox.formats.prototxt import Message
 from posebox.parallel import cores, thread_map
 
 Arrays = dict[str, np.ndarray]
+
+
+@lru_cache(2)
+def _epoch(seed: int, number: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, number]).permutation(count)
+
+
+def shuffled(seed: int, number: int, count: int) -> int:
+    """Which of `count` items a run's sample shows. Each epoch is shuffled anew."""
+    epoch, place = divmod(number, count)
+    return int(_epoch(seed, epoch, count)[place])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Images, always as height x width x 3 arrays of BGR bytes."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ from posebox.formats.files import replacing
 
 SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 ImageLike = str | Path | np.ndarray
+Size = tuple[int, int]  # width, height
 
 
 def read_image(path: Path, grey: bool = False) -> np.ndarray:
@@ -31,6 +33,13 @@ def as_image(image: ImageLike) -> np.ndarray:
     return image
 
 
+def as_list(images: ImageLike | Iterable[ImageLike]) -> list[ImageLike]:
+    """Several images, or one alone, which would otherwise be taken letter by letter or row by row."""
+    if isinstance(images, str | Path) or (isinstance(images, np.ndarray) and images.ndim < 4):
+        return [images]
+    return list(images)
+
+
 def write_image(path: Path, image: np.ndarray) -> None:
     """Encode an image in the format that its suffix names."""
     with replacing(path) as partial:
@@ -43,6 +52,14 @@ def list_images(folder: Path) -> list[Path]:
     found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
     shown = (p for p in found if not any(part.startswith((".", "__MACOSX")) for part in p.parts[depth:]))
     return sorted(shown, key=str)
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """The files' names, with as few of the folders above them as tells them all apart."""
+    distinct, depth = set(paths), 1
+    while len({path.parts[-depth:] for path in distinct}) < len(distinct):
+        depth += 1
+    return [Path(*path.parts[-depth:]).as_posix() for path in paths]
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

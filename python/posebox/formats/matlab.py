@@ -26,6 +26,12 @@ def as_list(structs: dict | list[dict]) -> list[dict]:
     return [structs] if isinstance(structs, dict) else list(structs)
 
 
+def read_strings(path: Path, name: str) -> list[str]:
+    """A cell array of text, from a .mat file that is older than v7.3."""
+    with reading(path, "a MATLAB file", NotImplementedError, *_ERRORS), path.open("rb") as file:
+        return [*map(str, np.ravel(loadmat(file, simplify_cells=True)[name]))]
+
+
 def _first(variables: Mapping, names: Sequence[str]) -> np.ndarray:
     return np.asarray(variables[next((name for name in names if name in variables), names[0])], float)
 

@@ -2,13 +2,12 @@
 
 import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from posebox.errors import PoseboxError
 from posebox.formats.files import digest_files, read_record, write_record
-from posebox.formats.prototxt import Message, write_prototxt
+from posebox.formats.prototxt import Message, read_prototxt, write_prototxt
 from posebox.formats.weights import read_weights, write_weights
 
 NET, WEIGHTS, COMPRESSED, RECORD = "net.prototxt", "weights.caffemodel", "weights.caffemodel.h5", "model.json"
@@ -25,14 +24,19 @@ def files(folder: Path) -> list[Path]:
     return [folder / NET, weights_file(folder), folder / RECORD]
 
 
+def copy(source: Path, target: Path) -> None:
+    """Copy a file into a model's folder."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
+
+
 def link_or_copy(source: Path, target: Path) -> None:
     """Give a file that never changes a second name, without a second copy where the disk allows it."""
-    target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
-    with suppress(OSError):
+    try:
         os.link(source, target)
-        return
-    shutil.copyfile(source, target)
+    except OSError:
+        copy(source, target)
 
 
 def write_model(folder: Path, task: str, deploy: Message, weights: Path, record: dict[str, Any]) -> None:
@@ -42,14 +46,14 @@ def write_model(folder: Path, task: str, deploy: Message, weights: Path, record:
     write_record(folder / RECORD, {"task": task, **record})
 
 
-def find_model(path: Path, task: str) -> tuple[Path, dict[str, Any]]:
+def find_model(path: Path, task: str = "") -> tuple[Path, dict[str, Any]]:
     """The folder and record of a model, given that folder, its experiment's, or a shipped model's name."""
     folder = next((each for each in (path, path / "model", SHIPPED / path) if (each / RECORD).exists()), None)
     if folder is None:
         shipped = ", ".join(sorted(each.parent.name for each in SHIPPED.glob(f"*/{RECORD}")))
         raise PoseboxError(f"{path}: not a model: it has no {RECORD}. The shipped models are: {shipped}")
     record = read_record(folder / RECORD, "a model's record")
-    if record.get("task") != task:
+    if task and record.get("task") != task:
         raise PoseboxError(f"{path}: this is a {record.get('task')} model, and a {task} model is needed")
     return folder.resolve(), record  # past any link, which another run may move
 
@@ -60,11 +64,13 @@ def digest_model(folder: Path) -> str:
 
 
 def compress_model(path: Path, target: Path) -> Path:
-    """Copy a pose model, with its weights rounded and compressed. Gives their file."""
-    folder, _ = find_model(path, "pose")
+    """Copy a model, with its weights rounded and compressed. Gives their file."""
+    folder, _ = find_model(path)
     if (target / RECORD).exists():
         raise PoseboxError(f"{target}: it already holds a model")
-    write_weights(target / COMPRESSED, read_weights(weights_file(folder)), compressed=True)
-    for name in (NET, RECORD):
-        shutil.copyfile(folder / name, target / name)
+    deployed = {layer.get("name") for layer in read_prototxt(folder / NET).all("layer")}
+    weights = {name: blobs for name, blobs in read_weights(weights_file(folder)).items() if name in deployed}
+    write_weights(target / COMPRESSED, weights, compressed=True)
+    for file in (*folder.glob("*/*"), folder / NET, folder / RECORD):  # below it lies its pose model, if any
+        copy(file, target / file.relative_to(folder))
     return target / COMPRESSED

@@ -88,6 +88,9 @@ def input_shapes(net: Message) -> dict[str, tuple[int, ...]]:
 def classifiers(net: Message) -> list[Message]:
     """The InnerProduct layers that feed a softmax loss, whose width is the number of labels."""
     scored = {layer.get("bottom") for layer in layers_of(net, "SoftmaxWithLoss")}
+    for layer in layers_of(net, "Concat"):  # several classifiers' rows, stacked for one loss
+        if layer.get("top") in scored and layer.child("concat_param").get("axis") == 0:
+            scored.update(layer.all("bottom"))
     return [layer for layer in layers_of(net, "InnerProduct") if layer.get("top") in scored]
 
 

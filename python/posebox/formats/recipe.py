@@ -38,7 +38,9 @@ class Recipe:
     full_iterations: int
 
     @classmethod
-    def read(cls, path: Path, stages: tuple[str, ...] = (), iterations: int | None = None) -> "Recipe":
+    def read(
+        cls, path: Path, stages: tuple[str, ...] = (), iterations: int | None = None, multiple: float = 1
+    ) -> "Recipe":
         """Read a solver and the net that it names, relative to itself."""
         solver = read_prototxt(path)
         full = solver.get("max_iter")
@@ -48,8 +50,8 @@ class Recipe:
             solver.fail("list stages in the experiment file, from which train_state and test_state are set")
         net = read_net(path.parent / solver.get("net"))
         netspec.check_stages(net, stages)
-        if iterations:
-            scale_schedule(solver, iterations)
+        if iterations or multiple != 1:
+            scale_schedule(solver, max(1, round((iterations or full) * multiple)))
         return cls(solver, net, stages, full)
 
     @cached_property

@@ -40,7 +40,8 @@ def _build_pool() -> descriptor_pool.DescriptorPool:
     for name, members in ENUMS.items():  # each in a scope of its own, since two have a member named MAX
         enum = file.message_type.add(name=name).enum_type.add(name="Value")
         for number, member in enumerate(members.split()):
-            enum.value.add(name=member, number=number)
+            if member != "-":
+                enum.value.add(name=member, number=number)
     for name, entries in MESSAGES.items():
         message = file.message_type.add(name=name)
         for entry in entries.split(","):
@@ -66,10 +67,10 @@ def enum_name(message: Any, field: str) -> str:
 def _scalar(entry: Field, field: Any, root: Message) -> Any:
     name, value, line = entry
     if field.enum_type:
-        members = [member.name for member in field.enum_type.values]
-        fits = value in members if isinstance(value, Word) else value in range(len(members))
+        members = {member.name: member.number for member in field.enum_type.values}
+        fits = value in members if isinstance(value, Word) else value in members.values()
         wanted = f"one of {', '.join(members)}, without quotes"
-        value = members.index(value) if fits and isinstance(value, Word) else value
+        value = members[value] if fits and isinstance(value, Word) else value
     elif field.type == field.TYPE_STRING:
         fits, wanted = type(value) is str, "text in quotes"
     elif field.type == field.TYPE_BOOL:

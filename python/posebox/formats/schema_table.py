@@ -1,8 +1,9 @@
 """The facts of Caffe 1.0's format: for each message, its fields' numbers, names, types and defaults.
 
 A field is `number name type`, then `=default` if it has one. A type ending in `*` is repeated, and one
-ending in `**` is repeated and packed. An enum's members are numbered from 0. Only the parameters of layers
-that the torch engine implements are here; the tests compare every entry with the installed Caffe's.
+ending in `**` is repeated and packed. An enum's members are numbered from 0, and `-` skips one. Only the
+parameters of layers that the torch engine implements are here; the tests compare every entry with
+the installed Caffe's.
 """
 
 ENUMS = {
@@ -16,6 +17,7 @@ ENUMS = {
     "Engine": "DEFAULT CAFFE CUDNN",
     "DB": "LEVELDB LMDB",
     "EltwiseOp": "PROD SUM MAX",
+    "ReductionOp": "- SUM ASUM SUMSQ MEAN",
     "NormRegion": "ACROSS_CHANNELS WITHIN_CHANNEL",
     "PoolMethod": "MAX AVE STOCHASTIC",
 }
@@ -62,7 +64,8 @@ MESSAGES = {
         124 sigmoid_param SigmoidParameter, 125 softmax_param SoftmaxParameter,
         126 slice_param SliceParameter,
         127 tanh_param TanHParameter, 131 prelu_param PReLUParameter, 133 reshape_param ReshapeParameter,
-        135 flatten_param FlattenParameter, 139 batch_norm_param BatchNormParameter,
+        134 log_param LogParameter, 135 flatten_param FlattenParameter,
+        136 reduction_param ReductionParameter, 139 batch_norm_param BatchNormParameter,
         140 elu_param ELUParameter, 141 bias_param BiasParameter, 142 scale_param ScaleParameter,
         143 input_param InputParameter, 144 crop_param CropParameter""",
     "ParamSpec": "1 name string, 2 share_mode DimCheckMode, 3 lr_mult float =1, 4 decay_mult float =1",
@@ -100,12 +103,14 @@ MESSAGES = {
     "InputParameter": "1 shape BlobShape*",
     "LRNParameter": """1 local_size uint32 =5, 2 alpha float =1, 3 beta float =0.75,
         4 norm_region NormRegion =ACROSS_CHANNELS, 5 k float =1, 6 engine Engine =DEFAULT""",
+    "LogParameter": "1 base float =-1, 2 scale float =1, 3 shift float =0",
     "PReLUParameter": "1 filler FillerParameter, 2 channel_shared bool =false",
     "PoolingParameter": """1 pool PoolMethod =MAX, 2 kernel_size uint32, 3 stride uint32 =1, 4 pad uint32 =0,
         5 kernel_h uint32, 6 kernel_w uint32, 7 stride_h uint32, 8 stride_w uint32, 9 pad_h uint32 =0,
         10 pad_w uint32 =0, 11 engine Engine =DEFAULT, 12 global_pooling bool =false""",
     "PowerParameter": "1 power float =1, 2 scale float =1, 3 shift float =0",
     "ReLUParameter": "1 negative_slope float =0, 2 engine Engine =DEFAULT",
+    "ReductionParameter": "1 operation ReductionOp =SUM, 2 axis int32 =0, 3 coeff float =1",
     "ReshapeParameter": "1 shape BlobShape, 2 axis int32 =0, 3 num_axes int32 =-1",
     "ScaleParameter": """1 axis int32 =1, 2 num_axes int32 =1, 3 filler FillerParameter,
         4 bias_term bool =false, 5 bias_filler FillerParameter""",

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
 from posebox.errors import PoseboxError, reading
@@ -63,3 +64,20 @@ def _row(place: str, header: list[str], cells: list[str], delimiter: str) -> Row
     if any(cells[len(header) :]):
         raise PoseboxError(f"{place}: this row has more cells than the header; is a comma not in quotes?")
     return Row(place, dict(zip(header, cells, strict=False)), delimiter)
+
+
+def number_labels(rows: list[Row], column: str) -> list[int]:
+    """A positive number for each label but -1. 0007, 7 and 7.0 are one, as spreadsheets change them."""
+    cells = [row.text(column) for row in rows]
+    numeric = [bool(re.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?", cell)) for cell in cells]
+    if any(is_number and cell != "-1" for is_number, cell in zip(numeric, cells, strict=True)) and not all(
+        numeric
+    ):
+        odd = rows[numeric.index(False)]
+        raise PoseboxError(f"{odd.place}: the {column} '{odd.text(column)}' is not a number, and others are")
+    values = (
+        Decimal(cell.replace(",", ".")) if is_number else cell
+        for is_number, cell in zip(numeric, cells, strict=True)
+    )
+    numbers: dict[object, int] = {-1: -1}
+    return [numbers.setdefault(value, len(numbers)) for value in values]

@@ -2,31 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from posebox.pose.dense import GREY, IMAGE, PART_TARGETS, TRANSFORM, TYPE_TARGETS
+from posebox.engines.feeding import shuffled
+from posebox.formats.images import Size, rescale, resize
+from posebox.pose.dense import GREY, IMAGE, PART_TARGETS, TRANSFORM, TYPE_TARGETS, margin
 from posebox.pose.patches import random_lighting
 from posebox.pose.photos import Photo, cut_window, window_maps
 from posebox.pose.relations import assign_types
-from posebox.pose.settings import Augmentation, Crops
+from posebox.pose.settings import Augmentation, Crops, Frame
 from posebox.pose.skeleton import Skeleton
 from posebox.pose.views import make_views
 
 IGNORED = -1
 TYPE_RADIUS = 1.25  # a type is taught in the cells this near to its edge's part
+Cut = tuple[np.ndarray, np.ndarray, np.ndarray]  # a crop, its parts' places, and which are out of frame
 
 
-@lru_cache(2)
-def _epoch(seed: int, number: int, count: int) -> np.ndarray:
-    return np.random.default_rng([seed, 0, number]).permutation(count)
-
-
-def _squared_distances(points: np.ndarray, side: int, cells: int) -> np.ndarray:
-    """From each point to the centre of each cell of a square grid over the crop, in pixels."""
-    dx, dy = np.square((np.arange(cells) + 0.5) * side / cells - 0.5 - points.T[..., None]).astype(np.float32)
+def _squared_distances(points: np.ndarray, size: Size, cells: Size) -> np.ndarray:
+    """From each point to the centre of each cell of a grid over the crop, in pixels."""
+    dx, dy = (
+        np.square((np.arange(count) + 0.5) * length / count - 0.5 - along[:, None]).astype(np.float32)
+        for along, length, count in zip(points.T, size, cells, strict=True)
+    )
     return dy[:, :, None] + dx[:, None, :]
 
 
@@ -38,68 +38,90 @@ class CropSampler:
     photos: Sequence[Photo]  # at the net's scale
     joints: np.ndarray  # in those photos' pixels
     centres: np.ndarray  # of the types, in person sizes
-    sides: dict[str, int]  # of the image and the targets
+    sizes: dict[str, Size]  # of the image and the targets
     augmentation: Augmentation
     settings: Crops
     seed: int
 
-    def _scrap(self, side: int, zoom: float, rng: np.random.Generator) -> np.ndarray:
-        """A square from anywhere in any training photo, at any angle."""
+    def _scrap(self, size: Size, zoom: float, rng: np.random.Generator) -> np.ndarray:
+        """A piece from anywhere in any training photo, at any angle."""
         pixels, angle = self.photos[int(rng.integers(len(self.photos)))].pixels, rng.uniform(0, 2 * np.pi)
         matrix = zoom * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         centre = rng.uniform(0.2, 0.8, 2) * pixels.shape[1::-1]
-        return cut_window(pixels, window_maps(centre, matrix, side), side)
+        return cut_window(pixels, window_maps(centre, matrix, size), size)
 
-    def _paint(self, pixels: np.ndarray, window_map: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The crop: among clutter or on grey, partly covered, in another light, and maybe blurred."""
-        side, settings = self.sides[IMAGE], self.settings
-        colour, flags = random_lighting(1, settings.lighting, rng)[0], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cluttered = rng.random() < settings.clutter  # enlarged, so that nobody in it is of a person's size
-        crop = (
-            self._scrap(side, rng.uniform(2, 4), rng) if cluttered else np.full((side, side, 3), GREY, "u1")
-        )
-        cv2.warpAffine(
-            cv2.transform(pixels, colour), window_map, (side, side), crop, flags, cv2.BORDER_TRANSPARENT
-        )
-        for _ in range(rng.poisson(settings.occluders)):
-            size = int(rng.uniform(0.3, 0.9) * min(settings.person_size, side))
-            top, left = rng.integers(side - size + 1, size=2)
-            disc = cv2.circle(np.zeros((size, size), np.uint8), (size // 2, size // 2), size // 2, 1, -1)
-            cv2.copyTo(self._scrap(size, 1, rng), disc, crop[top : top + size, left : left + size])
-        if rng.random() < settings.blur:
+    def _spoil(self, crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The crop, partly covered and maybe blurred."""
+        for _ in range(rng.poisson(self.settings.occluders)):
+            side = int(rng.uniform(0.3, 0.9) * min(self.settings.person_size, *crop.shape[:2]))
+            top, left = rng.integers(np.subtract(crop.shape[:2], side - 1))
+            disc = cv2.circle(np.zeros((side, side), np.uint8), (side // 2, side // 2), side // 2, 1, -1)
+            cv2.copyTo(self._scrap((side, side), 1, rng), disc, crop[top : top + side, left : left + side])
+        if rng.random() < self.settings.blur:
             crop = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.4, 1.5), sigmaY=rng.uniform(0.4, 1.5))
         return crop
 
+    def _cut(
+        self, pixels: np.ndarray, matrix: np.ndarray, parts: np.ndarray, rng: np.random.Generator
+    ) -> Cut:
+        """The person near the middle, among clutter or on grey, and in another light."""
+        size, settings, parts = self.sizes[IMAGE], self.settings, parts @ matrix.T
+        middle = (np.nanmin(parts, 0) + np.nanmax(parts, 0)) / 2
+        middle += rng.normal(0, settings.shift * settings.person_size, 2)
+        pixels = cv2.transform(pixels, random_lighting(1, settings.lighting, rng)[0])
+        if rng.random() < settings.clutter:  # enlarged, so that nobody in it is of a person's size
+            crop = self._scrap(size, rng.uniform(2, 4), rng)
+        else:
+            crop = np.full((size[1], size[0], 3), GREY, np.uint8)
+        window_map = window_maps(np.linalg.solve(matrix, middle), matrix, size)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        cv2.warpAffine(pixels, window_map, size, crop, flags, cv2.BORDER_TRANSPARENT)
+        return self._spoil(crop, rng), parts + np.subtract(size, 1) / 2 - middle, np.zeros(len(parts), bool)
+
     def __call__(self, number: int) -> dict[str, np.ndarray]:
         """One row of each of the net's inputs."""
-        rng, side, size = (
+        rng, photo = (
             np.random.default_rng([self.seed, 1, number]),
-            self.sides[IMAGE],
-            self.settings.person_size,
+            shuffled(self.seed, number, len(self.photos)),
         )
-        epoch, place = divmod(number, len(self.photos))
-        photo = _epoch(self.seed, epoch, len(self.photos))[place]
         views = make_views(self.skeleton, self.joints, np.array([photo]), self.augmentation, rng)
         view = rng.integers(len(views))
-        matrix = views.matrix[view]
-        parts = views.parts[view] @ matrix.T
-        middle = (np.nanmin(parts, 0) + np.nanmax(parts, 0)) / 2 + rng.normal(
-            0, self.settings.shift * size, 2
-        )
-        crop = self._paint(
-            self.photos[photo].pixels, window_maps(np.linalg.solve(matrix, middle), matrix, side), rng
-        )
-        parts += (side - 1) / 2 - middle
+        crop, parts, absent = self._cut(self.photos[photo].pixels, views.matrix[view], views.parts[view], rng)
 
-        spread = 2 * (self.settings.sigma * size) ** 2
-        peaks = np.exp(np.maximum(-_squared_distances(parts, side, self.sides[PART_TARGETS]) / spread, -20))
-        types = assign_types(self.skeleton.offsets(parts)[None] / size, self.centres)[0]
-        cells = self.sides[TYPE_TARGETS]
-        near = _squared_distances(parts, side, cells) <= (TYPE_RADIUS * side / cells) ** 2
+        size, cells, person = self.sizes[IMAGE], self.sizes[TYPE_TARGETS], self.settings.person_size
+        spread = 2 * (self.settings.sigma * person) ** 2
+        peaks = np.exp(np.maximum(-_squared_distances(parts, size, self.sizes[PART_TARGETS]) / spread, -20))
+        peaks[absent] = 0
+        types = assign_types(self.skeleton.offsets(parts)[None] / person, self.centres)[0].astype(np.float32)
+        near = _squared_distances(parts, size, cells) <= (TYPE_RADIUS * size[0] / cells[0]) ** 2
         return {
             IMAGE: TRANSFORM(crop[None])[0],
             PART_TARGETS: np.nan_to_num(peaks, nan=IGNORED),
-            TYPE_TARGETS: np.where(
-                near[self.skeleton.edges[:, 0]], types[:, None, None].astype("f4"), IGNORED
-            ),
+            TYPE_TARGETS: np.where(near[self.skeleton.edges[:, 0]], types[:, None, None], IGNORED),
         }
+
+
+@dataclass(frozen=True)
+class FrameSampler(CropSampler):
+    """For photos that are pedestrians' boxes. They stay tight, and are padded as DenseScorer pads them."""
+
+    frame: Frame
+
+    def _cut(
+        self, pixels: np.ndarray, matrix: np.ndarray, parts: np.ndarray, rng: np.random.Generator
+    ) -> Cut:
+        size, settings = (self.frame.width, self.frame.height), self.settings
+        half = np.subtract(size, 1) / 2
+        centre = half + rng.normal(0, settings.shift * settings.person_size, 2)
+        if rng.random() < self.frame.truncated:  # detectors lose legs more often than heads
+            kept = rng.uniform(0.5, 0.9)
+            matrix = matrix / [kept ** rng.random(), kept]
+            centre[1] += (1 - kept) * half[1] * (-1 if rng.random() < 0.7 else 1)
+        pixels = cv2.transform(pixels, random_lighting(1, settings.lighting, rng)[0])
+        crop = self._spoil(cut_window(pixels, window_maps(centre, matrix, size), size), rng)
+        if rng.random() < self.frame.coarse:
+            crop = resize(rescale(crop, rng.uniform(0.3, 0.7))[0], *size)
+        parts, near = (parts - centre) @ matrix.T, margin(self.sizes[IMAGE][0] // self.sizes[PART_TARGETS][0])
+        right, bottom = np.subtract(self.sizes[IMAGE], size) - near
+        padded = cv2.copyMakeBorder(crop, near, bottom, near, right, cv2.BORDER_CONSTANT, value=GREY)
+        return padded, parts + half + near, (np.abs(parts) > half + 0.5).any(1)

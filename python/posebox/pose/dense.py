@@ -1,11 +1,14 @@
 """Dense nets, whose two heads give Eq. 5 and Eq. 6 for a whole image at once."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
-from scipy.special import log_expit, log_softmax
+from scipy.special import log_softmax
 
 from posebox.engines.net import Net
 from posebox.formats import netspec
+from posebox.formats.images import Size
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Weights
 from posebox.pose.score_maps import ScoreMaps, Scorer
@@ -37,12 +40,17 @@ def fit_heads(net: Message, skeleton: Skeleton, types: int) -> Message:
     return net
 
 
-def input_sides(train: Message) -> dict[str, int]:
-    """The side of the crop, and of each target."""
+def input_sizes(train: Message) -> dict[str, Size]:
+    """The size of the crop, and of each target."""
     shapes, names = netspec.input_shapes(train), (IMAGE, PART_TARGETS, TYPE_TARGETS)
-    if set(shapes) != set(names) or any(len(shape) != 4 or shape[2] != shape[3] for shape in shapes.values()):
-        train.fail(f"a dense net trains on three square inputs: {', '.join(names)}")
-    return {name: shapes[name][2] for name in names}
+    if set(shapes) != set(names) or any(len(shape) != 4 for shape in shapes.values()):
+        train.fail(f"a dense net trains on three inputs of four axes: {', '.join(names)}")
+    return {name: (shapes[name][3], shapes[name][2]) for name in names}
+
+
+def margin(stride: int) -> int:
+    """The padding above and to the left, which centres the net's second cell on an image's corner."""
+    return stride + stride // 2
 
 
 class DenseScorer(Scorer):
@@ -59,10 +67,9 @@ class DenseScorer(Scorer):
         self.stride, self._type_stride = strides[PARTS], strides[TYPES]
         self.side = max(strides.values())  # the net's input is padded to a multiple of this
 
-    def _run(self, *images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each image's unary terms, and the first one's IDPR terms."""
-        stride, size = self.stride, np.array(images[0].shape[:2])
-        near = stride + stride // 2  # so that the net's second cell is centred on the image's corner
+    def _run(self, images: Sequence[np.ndarray], related: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's unary terms, and the IDPR terms of the first `related` of them."""
+        stride, size, near = self.stride, np.array(images[0].shape[:2]), margin(self.stride)
         bottom, right = (near + -(size + 2 * near) % self.side).tolist()
         padded = [
             cv2.copyMakeBorder(each, near, bottom, near, right, cv2.BORDER_CONSTANT, value=GREY)
@@ -70,15 +77,19 @@ class DenseScorer(Scorer):
         ]
         heads = self.net.forward([PARTS, TYPES], **{IMAGE: TRANSFORM(np.array(padded))})
         rows, columns = (1 + np.arange(length // stride + 1) for length in size)
-        idpr = log_softmax(heads[TYPES][0].reshape(self.types, -1, *heads[TYPES].shape[2:]), 0).swapaxes(0, 1)
-        for axis, cells in ((3, columns), (2, rows)):
+        by_type = heads[TYPES][:related].reshape(related, self.types, -1, *heads[TYPES].shape[2:])
+        idpr = log_softmax(by_type, 1).swapaxes(1, 2)
+        for axis, cells in ((4, columns), (3, rows)):
             idpr = idpr.take(cells * stride // self._type_stride, axis)
-        return log_expit(heads[PARTS].take(rows, 2).take(columns, 3)), idpr
+        logits = heads[PARTS].take(rows, 2).take(columns, 3)
+        return np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits))), idpr  # the sigmoid's logarithm
 
     def __call__(self, image: np.ndarray) -> ScoreMaps:
-        unary, idpr = self._run(image)
-        return ScoreMaps(unary[0], idpr)
+        return self.batch([image])[0]
+
+    def batch(self, images: Sequence[np.ndarray]) -> list[ScoreMaps]:
+        return [*map(ScoreMaps, *self._run(images, len(images)))]
 
     def _with_twin(self, image: np.ndarray, twin: np.ndarray) -> tuple[ScoreMaps, np.ndarray]:
-        unary, idpr = self._run(image, twin)  # one batch is faster than two passes
-        return ScoreMaps(unary[0], idpr), unary[1]
+        unary, idpr = self._run([image, twin], 1)  # one batch is faster than two passes
+        return ScoreMaps(unary[0], idpr[0]), unary[1]

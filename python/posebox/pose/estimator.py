@@ -1,6 +1,6 @@
 """A trained pose model, from an image to its best pose."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from posebox.datasets.records import Focus
 from posebox.errors import reading
 from posebox.formats import model as model_files
-from posebox.formats.images import ImageLike, as_image
+from posebox.formats.images import ImageLike, Size, as_image
 from posebox.formats.netspec import Transform
 from posebox.formats.prototxt import Message, read_prototxt
 from posebox.formats.weights import Weights, read_weights
@@ -40,7 +40,7 @@ def open_scorer(
 
 
 def describe(
-    graph: Graph, transform: Transform, search: Search, height: float, focus: float
+    graph: Graph, transform: Transform, search: Search, height: float, focus: float, frame: Size | None = None
 ) -> dict[str, Any]:
     """The part of a model's record that PoseEstimator reads."""
     return {
@@ -48,6 +48,7 @@ def describe(
         "search": asdict(search),
         "person_height": round(float(height), 1),  # of an upright person, in the net's pixels
         "focus_length": round(float(focus), 1),  # the usual Focus.length in those; 0 if its set has none
+        "frame": frame,  # the width and height that a model for tight boxes stretches each to
         "skeleton": asdict(graph.skeleton),
         "centres": graph.centres.tolist(),
         "weights": graph.weights.tolist(),
@@ -64,6 +65,7 @@ class PoseEstimator:
             graph = Graph(self.skeleton, np.array(record["centres"]), np.array(record["weights"]))
             self.decoder, self.search = Decoder(graph), load_settings(Search, record["search"], folder)
             self.person_height, self._focus_length = record["person_height"], record["focus_length"]
+            self.frame = record.get("frame")
             transform, types = Transform(**record["transform"]), graph.centres.shape[1]
         self.joint_names = self.skeleton.joints
         deploy, weights = (
@@ -91,8 +93,24 @@ class PoseEstimator:
         for scale in self._scales(pixels, focus):
             yield score_level(self.scorer, Photo.of(pixels, scale, window), self.search.flip, neck)
 
+    def in_frames(self, crops: Sequence[np.ndarray]) -> list[Pose]:
+        """A model for tight boxes gives the poses of several at once, since they all have its size."""
+        levels = []
+        for scale in scales_round(1, self.search):
+            width, height = (round(length * scale) for length in self.frame)
+            photos = [Photo.stretched(crop, (width, height)) for crop in crops]
+            pixels = [photo.pixels for photo in photos]
+            maps = map(self.scorer.both_ways, pixels) if self.search.flip else self.scorer.batch(pixels)
+            levels.append(map(Level, photos, maps))
+        return [
+            best_pose(self.decoder, self.scorer, each, self.search.refine)
+            for each in zip(*levels, strict=True)
+        ]
+
     def estimate(self, image: ImageLike, focus: Focus | None = None) -> Pose:
         """The best pose in an image, or that of the person in focus."""
+        if self.frame:
+            return self.in_frames([as_image(image)])[0]
         return best_pose(self.decoder, self.scorer, self.levels(image, focus), self.search.refine)
 
     def __call__(self, images: Iterable[ImageLike]) -> np.ndarray:

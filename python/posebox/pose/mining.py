@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import maximum_filter
 
+from posebox.formats.images import Size
 from posebox.pose import ssvm
 from posebox.pose.decoder import Decoder
 from posebox.pose.graph import Configuration, Graph
@@ -30,6 +31,7 @@ class Examples:
     photos: Sequence[Photo]
     views: Views
     person_size: float
+    frame: Size | None = None  # the size of every photo, if the model is one for tight crops
 
     def person(self, view: int) -> tuple[ScoreMaps, np.ndarray]:
         """The maps of a window round one view's person, and the parts' true positions in cells."""
@@ -37,9 +39,11 @@ class Examples:
         parts = photo.locate(self.views.parts[view]) @ matrix.T
         low, high = np.nanmin(parts, 0), np.nanmax(parts, 0)
         side = int((high - low).max() + self.person_size)
-        centre = np.linalg.solve(matrix, (low + high) / 2)
-        window = cut_window(photo.pixels, window_maps(centre, matrix, side), side)
-        return self.scorer(window), self.scorer.to_cells(parts - (low + high) / 2 + (side - 1) / 2)
+        size = self.frame or (side, side)
+        half = np.subtract(size, 1) / 2
+        middle = matrix @ half if self.frame else (low + high) / 2
+        window = cut_window(photo.pixels, window_maps(np.linalg.solve(matrix, middle), matrix, size), size)
+        return self.scorer(window), self.scorer.to_cells(parts - middle + half)
 
     def misplaced(self, view: int) -> ScoreMaps:
         """The maps of a view, with every part barred from where it really is."""

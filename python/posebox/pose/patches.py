@@ -73,10 +73,10 @@ class PatchSampler:
             placed = map(self._place, order[start : start + _BLOCK].tolist())
             images, centres, matrices, labels = zip(*placed, strict=True)
             shifts = self.rng.uniform(-1, 1, (len(labels), 2)) * self.settings.shift
-            maps = window_maps(np.array(centres) + shifts, np.array(matrices), self.side)
+            maps = window_maps(np.array(centres) + shifts, np.array(matrices), (self.side, self.side))
             colours = random_lighting(len(labels), self.settings.lighting, self.rng)
             for image, window_map, colour, label in zip(images, maps, colours, labels, strict=True):
-                patch = cut_window(image, window_map, self.side)
+                patch = cut_window(image, window_map, (self.side, self.side))
                 if self.settings.lighting:
                     patch = cv2.transform(patch, colour)
                 yield np.array(cv2.split(patch)), label

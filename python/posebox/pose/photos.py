@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from posebox.datasets.records import Box, Person
-from posebox.formats.images import read_image, rescale, scale_points
+from posebox.formats.images import Size, read_image, rescale, resize, scale_points
 from posebox.parallel import thread_map
 
 MAX_SCENE_SIDE = 640  # person-free images are shrunk to this, so that a folder of large photos fits in memory
@@ -30,6 +30,11 @@ class Photo:
         low = np.clip(np.floor(window[:2] if window else (0, 0)), 0, size - 1).astype(int)
         high = np.clip(np.ceil(window[2:] if window else size), low, size - 1).astype(int) + 1
         return cls(*rescale(image[low[1] : high[1], low[0] : high[0]], scale), low)
+
+    @classmethod
+    def stretched(cls, image: np.ndarray, size: Size) -> "Photo":
+        """A whole image, at a width and height."""
+        return cls(resize(image, *size), np.divide(size, image.shape[1::-1]))
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         """Where points of the original image lie in this one."""
@@ -57,14 +62,14 @@ def read_scene(path: Path) -> np.ndarray:
     return rescale(image, min(1, MAX_SCENE_SIDE / max(image.shape)))[0]
 
 
-def window_maps(centres: np.ndarray, matrices: np.ndarray, side: int) -> np.ndarray:
-    """The ... x 2 x 3 maps from the pixels of square windows to their images'."""
+def window_maps(centres: np.ndarray, matrices: np.ndarray, size: Size) -> np.ndarray:
+    """The ... x 2 x 3 maps from the pixels of windows to their images'."""
     inverse = np.linalg.inv(matrices)
-    origin = centres - inverse.sum(-1) * (side - 1) / 2
+    origin = centres - inverse @ np.subtract(size, 1) / 2
     return np.concatenate([inverse, origin[..., None]], axis=-1)
 
 
-def cut_window(image: np.ndarray, window_map: np.ndarray, side: int) -> np.ndarray:
+def cut_window(image: np.ndarray, window_map: np.ndarray, size: Size) -> np.ndarray:
     """Sample a window, repeating the image's border."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(image, window_map, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(image, window_map, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)

@@ -1,7 +1,7 @@
 """The image dependent terms at every cell of an image: Eq. 5 and Eq. 6."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -67,6 +67,10 @@ class Scorer(ABC):
     @abstractmethod
     def __call__(self, image: np.ndarray) -> ScoreMaps:
         """The score maps of a BGR image."""
+
+    def batch(self, images: Sequence[np.ndarray]) -> list[ScoreMaps]:
+        """Those of several images of one size."""
+        return [*map(self, images)]
 
     def to_pixels(self, cells: np.ndarray) -> np.ndarray:
         """The centres of cells."""

@@ -81,6 +81,16 @@ class Crops:
 
 
 @dataclass(frozen=True)
+class Frame:
+    """A model for pedestrians' boxes stretches each one to this size, in training and after it."""
+
+    width: int = bounded(64, 8)
+    height: int = bounded(128, 8)
+    truncated: float = bounded(0.25, 0, 1)  # the share of training crops that lose their top or bottom
+    coarse: float = bounded(0.25, 0, 1)  # the share that are shrunk to a low resolution first
+
+
+@dataclass(frozen=True)
 class Ssvm:
     """Eq. 8. The paper gives no C or floor; docs/pose.md says why these are not the release's."""
 

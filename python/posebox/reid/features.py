@@ -1,19 +1,16 @@
 """Features files: HDF5 with the data sets `names` and `features`."""
 
-import re
 from collections.abc import Sequence
-from decimal import Decimal
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import h5py
 import numpy as np
 
 from posebox.datasets.market import parse_name
-from posebox.datasets.records import JUNK
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import VERSION, check_version, replacing
-from posebox.formats.table import Row, read_rows
-from posebox.reid.metrics import Labelled, rank_queries, score_ranks
+from posebox.formats.table import number_labels, read_rows
+from posebox.reid.metrics import Labelled
 
 Labels = dict[str, tuple[int, int]]
 
@@ -44,28 +41,11 @@ def read_labels(path: Path) -> Labels:
     rows = read_rows(path, ("name", "person", "camera"))
     labels: Labels = {}
     for row, pair in zip(
-        rows, zip(_number(rows, "person"), _number(rows, "camera"), strict=True), strict=True
+        rows, zip(number_labels(rows, "person"), number_labels(rows, "camera"), strict=True), strict=True
     ):
         if labels.setdefault(row.text("name"), pair) != pair:
             raise PoseboxError(f"{row.place}: {row.text('name')} already has other labels")
     return labels
-
-
-def _number(rows: list[Row], column: str) -> list[int]:
-    """A positive number for each label but junk's. 0007, 7 and 7.0 are one, as spreadsheets change them."""
-    cells = [row.text(column) for row in rows]
-    numeric = [bool(re.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?", cell)) for cell in cells]
-    if any(is_number and cell != "-1" for is_number, cell in zip(numeric, cells, strict=True)) and not all(
-        numeric
-    ):
-        odd = rows[numeric.index(False)]
-        raise PoseboxError(f"{odd.place}: the {column} '{odd.text(column)}' is not a number, and others are")
-    values = (
-        Decimal(cell.replace(",", ".")) if is_number else cell
-        for is_number, cell in zip(numeric, cells, strict=True)
-    )
-    numbers: dict[object, int] = {-1: JUNK}
-    return [numbers.setdefault(value, len(numbers)) for value in values]
 
 
 def _label(path: Path, names: list[str], features: np.ndarray, labels: Labels | None) -> Labelled:
@@ -90,12 +70,20 @@ def read_pair(query: Path, gallery: Path, labels: Labels | None = None) -> tuple
     return _label(query, q_names, q_features, labels), _label(gallery, g_names, g_features, labels)
 
 
-def score_pair(query: Labelled, gallery: Labelled, source: object) -> dict[str, float]:
-    """CMC and mAP, refusing queries that nothing could match, since any rule for them changes the score."""
-    ranks = rank_queries(query, gallery)
+def require_matches(ranks: list[np.ndarray], source: object) -> list[np.ndarray]:
+    """Refuse queries that nothing could match, since any rule for them changes the score."""
     if unmatched := [row for row, each in enumerate(ranks) if not len(each)]:
         raise PoseboxError(
             f"{source}: {len(unmatched)} of {len(ranks)} queries have no match from another camera in the "
             f"gallery; the first is number {unmatched[0] + 1}"
         )
-    return score_ranks(ranks)
+    return ranks
+
+
+def features_of(path: Path, images: Sequence[Path]) -> np.ndarray:
+    """A file's features of some images, whose names there must end in their folder and their own name."""
+    names, features, _ = read_features(path)
+    rows = {PureWindowsPath(name).parts[-2:]: row for row, name in enumerate(names)}  # either slash
+    if missing := [image for image in images if image.parts[-2:] not in rows]:
+        raise PoseboxError(f"{path}: it has no features for {'/'.join(missing[0].parts[-2:])}")
+    return features[[rows[image.parts[-2:]] for image in images]]

@@ -1,6 +1,6 @@
 """Euclidean ranking, and Market-1501's CMC and mAP."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,10 +50,20 @@ def average_precisions(ranks: np.ndarray) -> tuple[float, float]:
     return float(np.mean((at + before) / 2)), float(at.mean())
 
 
-def rank_queries(query: Labelled, gallery: Labelled) -> list[np.ndarray]:
-    """`match_ranks` for each query; empty for one with no true match."""
-    rows = zip(distance_rows(query.features, gallery.features), query.identities, query.cameras, strict=True)
-    return [match_ranks(row, *good_and_junk(identity, camera, gallery)) for row, identity, camera in rows]
+def rank_queries(
+    query: Labelled, gallery: Labelled, rows: Iterable[np.ndarray] | None = None
+) -> list[np.ndarray]:
+    """`match_ranks` for each query, by Euclidean distance or these rows; empty for one with no true match."""
+    each = zip(
+        rows or distance_rows(query.features, gallery.features), query.identities, query.cameras, strict=True
+    )
+    return [match_ranks(row, *good_and_junk(identity, camera, gallery)) for row, identity, camera in each]
+
+
+def cmc_curve(ranks: list[np.ndarray]) -> list[float]:
+    """The percentage of queries that have a match within each of the first 50 ranks."""
+    first = np.array([each[0] for each in ranks])
+    return [round(100 * float(np.mean(first <= rank)), 2) for rank in range(1, 51)]
 
 
 def score_ranks(ranks: list[np.ndarray]) -> dict[str, float]:

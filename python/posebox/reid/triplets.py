@@ -1,7 +1,6 @@
 """The fusion net's three inputs: the image, its PoseBox and the joints' confidences (section 3.3)."""
 
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,6 @@ import numpy as np
 from posebox.formats import netspec
 from posebox.formats.images import resize
 from posebox.formats.prototxt import Message
-from posebox.pose.estimator import PoseEstimator
-from posebox.pose.photos import Photo
-from posebox.pose.search import best_pose, score_level
 from posebox.pose.skeleton import FULL_BODY
 from posebox.reid.box import clean_keypoints, make_posebox
 from posebox.reid.settings import Box
@@ -19,20 +15,13 @@ from posebox.reid.settings import Box
 PIXELS, CONFIDENCE = "pixels", "confidence"  # the names of the net's inputs
 
 
-def crop_pose(estimator: PoseEstimator, image: np.ndarray, fill: Sequence[float]) -> np.ndarray:
-    """The keypoints of a pedestrian who takes up one of the `fill` shares of the crop's height."""
-    scales = [estimator.person_height / (share * len(image)) for share in fill]
-    levels = (score_level(estimator.scorer, Photo.of(image, scale), flip=False) for scale in scales)
-    return best_pose(estimator.decoder, estimator.scorer, levels, estimator.search.refine).keypoints
-
-
-def stored_size(deploy: Message, data_layer: Message, side: int) -> tuple[int, int]:
+def stored_size(deploy: Message, data_layer: Message | None, side: int) -> tuple[int, int]:
     """The width and height that images are resized to: the net's input, or `side` if the net crops them."""
     shape = netspec.input_shapes(deploy).get(PIXELS, ())
     if len(shape) != 4 or shape[1] != 6:
         deploy.fail(f"a fusion net needs an input '{PIXELS}' of shape N x 6 x height x width")
-    crop = data_layer.child("transform_param").get("crop_size")
-    if crop and not (shape[2] == shape[3] == crop <= side):
+    crop = data_layer.child("transform_param").get("crop_size") if data_layer else 0
+    if data_layer and crop and not (shape[2] == shape[3] == crop <= side):
         data_layer.fail(f"crop_size must equal the deployed input's sides, and be at most resize = {side}")
     return (side, side) if crop else (shape[3], shape[2])
 

@@ -1,14 +1,16 @@
 """Skeletons, PoseBoxes and rank lists, as BGR images."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
 
-from posebox.formats.images import rescale, resize, scale_points
+from posebox.formats.images import read_image, rescale, resize, scale_points
 from posebox.pose.metrics import LSP, Protocol
+from posebox.reid.metrics import Labelled, distance_rows, good_and_junk
 
-HEIGHT, GAP = 192, 4
+HEIGHT, GAP, SHOWN_RANKS = 192, 4, 10
 WHITE, GREEN, RED = (255, 255, 255), (60, 170, 40), (40, 40, 220)
 # For the torso and head; then for the image's left and right.
 _COLOURS = {1: [(60, 220, 250)], 2: [(60, 90, 255), (255, 170, 40)]}
@@ -40,11 +42,18 @@ def draw_triplet(image: np.ndarray, keypoints: np.ndarray, posebox: np.ndarray) 
     return np.hstack([draw_skeleton(image, keypoints), resize(posebox, HEIGHT // 2, HEIGHT)])
 
 
-def draw_rank_list(query: np.ndarray, found: Sequence[np.ndarray], correct: np.ndarray) -> np.ndarray:
-    """A query, then its nearest crops: green for the same person and red for another."""
-    colours = [WHITE, *(GREEN if each else RED for each in correct)]
-    crops = (resize(crop, HEIGHT // 3, 2 * HEIGHT // 3) for crop in (query, *found))
-    return np.hstack([_frame(crop, colour) for crop, colour in zip(crops, colours, strict=True)])
+def draw_rank_lists(
+    queries: Sequence[Path], images: Sequence[Path], query: Labelled, gallery: Labelled
+) -> np.ndarray:
+    """Each query, then its nearest crops: green for the same person and red for another."""
+    lists = []
+    for index, distances in enumerate(distance_rows(query.features, gallery.features)):
+        good, junk = good_and_junk(query.identities[index], query.cameras[index], gallery)
+        order = np.argsort(distances, kind="stable")
+        found = [(images[i], GREEN if good[i] else RED) for i in order[~junk[order]][:SHOWN_RANKS]]
+        crops = [(read_image(path), colour) for path, colour in ((queries[index], WHITE), *found)]
+        lists.append(np.hstack([_frame(resize(crop, 64, 128), colour) for crop, colour in crops]))
+    return sheet(lists, columns=2)
 
 
 def sheet(images: Sequence[np.ndarray], columns: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from posebox.report import published
 Rows = Mapping[str, Mapping[str, float]]
 Result = Mapping[str, Any]
 _POSE = {"buffy_pcp": "Buffy PCP", "pcp": "Strict PCP", "pdj": "PDJ at 0.2"}
-_HEADINGS = {"map": "mAP (trapezoid)", "map_step": "mAP (step)"}
+_HEADINGS = {"map": "mAP (trapezoid)", "map_step": "mAP (step)", "fc map": "fc mAP", "pckh": "PCKh"}
 
 
 def markdown(lines: list[list[str]], text_columns: int = 1) -> str:
@@ -109,6 +109,47 @@ def _data(result: Result) -> dict:
     return result["training"].get("settings", {}).get("data", {})
 
 
+def _reid_tables(named: Mapping[str, Result]) -> str:
+    first = next(iter(named.values()))
+    rows = {f"{name} ({blob})": row for name, each in named.items() for blob, row in each["scores"].items()}
+    protocol = first.get("protocol", "")
+    if not protocol.startswith("labeled") and "767" not in protocol:  # the paper has neither
+        cited = (
+            row
+            for each in named.values()
+            for row in each["training"].get("settings", {}).get("paper_rows", [])
+        )
+        rows |= published.reid_rows(first["set"], [*cited], rows)
+    return table(protocol.capitalize() or "Single query", rows, 2)
+
+
+def _ablation_tables(runs: Mapping[str, Result]) -> str:
+    """Each run's own descriptor, and then its others."""
+    rows = {}
+    for name, run in runs.items():
+        own = next(iter(run["scores"].values()))
+        row = {column: own[column] for column in ("rank1", "rank5", "map")}
+        fc = {f"fc {column}": run["scores"].get("fc", {}).get(column) for column in ("rank1", "map")}
+        rows[_row_name({**run, "name": name})] = row | fc | {"minutes": run["training"]["seconds"] / 60}
+    name, full = next(iter(runs.items()))
+    return f"{table('Single query', rows, 1)}\n\n{_reid_tables({_row_name({**full, 'name': name}): full})}"
+
+
+def _agreement_tables(named: Mapping[str, Result]) -> str:
+    scores = {name: each["scores"] for name, each in named.items()}
+    last = [*scores.values()][-1]
+    rows = {name: each["pckh"] for name, each in scores.items()} | {
+        "one constant pose": last["constant_pckh"]
+    }
+    return "\n\n".join(
+        [
+            table("PCKh", rows, 1),
+            table("Confidence", last["by_confidence"], 1),
+            table("Legs cut off", last["cut_off"], 2),
+        ]
+    )
+
+
 def result_tables(results: Sequence[Result]) -> str:
     """The scores of some result files of one kind, beside the paper's."""
     first, named = results[0], {_row_name(result): result for result in results}
@@ -119,17 +160,13 @@ def result_tables(results: Sequence[Result]) -> str:
         }
         rows |= {f"Chen and Yuille: {row}": pcp for row, pcp in published.ABLATIONS.items() if paper == "lsp"}
         text = table("Strict PCP", rows, 1)
+    elif "runs" in first:
+        text = _ablation_tables(first["runs"])
+    elif "pckh" in first["scores"]:
+        text = _agreement_tables(named)
     elif "pcp" in first["scores"]:
         text = pose_tables({name: each["scores"] for name, each in named.items()}, paper)
     else:
-        rows = {
-            f"{name} ({blob})": row for name, each in named.items() for blob, row in each["scores"].items()
-        }
-        for row in first["training"].get("settings", {}).get("paper_rows", []) if paper == "market" else []:
-            rows[f"Zheng et al., {row}"] = dict(
-                zip(published.MARKET_COLUMNS, published.MARKET[row], strict=True)
-            )
-        text = table("Single query", rows, 2)
-    return text + "".join(
-        f"\n\nNot a benchmark's score: {each['partial']}." for each in results if each["partial"]
-    )
+        text = _reid_tables(named)
+    caveats = dict.fromkeys(each["partial"] for each in results if each["partial"])
+    return text + "".join(f"\n\nNot a benchmark's score: {caveat}." for caveat in caveats)

@@ -3,29 +3,34 @@
 from dataclasses import replace
 from pathlib import Path
 
-from posebox.datasets import buffy, demo, flic, lsp, market, own
+from posebox.datasets import buffy, cuhk03, demo, flic, lsp, market, own, own_crops, viper
 from posebox.datasets.source import Source
 from posebox.errors import PoseboxError
 from posebox.formats.files import read_record
 from posebox.formats.model import RECORD, SHIPPED, find_model
 from posebox.progress import log
 from posebox.stages.chain import Chain
+from posebox.stages.pedestrian_chain import PedestrianChain
 from posebox.stages.pose_sets import BuffyChain, FlicChain, LspChain, OwnChain
 from posebox.stages.reid_chain import ReidChain
+from posebox.stages.reid_sets import Cuhk03Chain, OwnReidChain, ViperChain
 from posebox.stages.request import Request
-from posebox.stages.stage import Stage
 
 SETS: dict[str, tuple[type[Chain], Source]] = {
     "lsp": (LspChain, lsp.SOURCE),
     "flic": (FlicChain, flic.SOURCE),
     "buffy": (BuffyChain, buffy.SOURCE),
     "own": (OwnChain, own.SOURCE),
+    "pedestrian": (PedestrianChain, market.SOURCE),
     "market": (ReidChain, market.SOURCE),
+    "cuhk03": (Cuhk03Chain, cuhk03.SOURCE),
+    "viper": (ViperChain, viper.SOURCE),
+    "own-reid": (OwnReidChain, own_crops.SOURCE),
     "demo-pose": (LspChain, demo.POSE_SOURCE),
     "demo-reid": (ReidChain, demo.REID_SOURCE),
 }
 SCORING = ("test_poses", "features", "eval")  # the stages that can run on a given MODEL
-DEFAULT_EXP = "paper"
+DEFAULT_EXP, QUICK_ABLATIONS = "paper", "light"
 
 
 def _default_model(request: Request, name: str) -> Path:
@@ -42,38 +47,44 @@ def _default_model(request: Request, name: str) -> Path:
     )
 
 
-def open_stage(request: Request, name: str) -> tuple[Chain, Stage]:
-    """The chain that a request means, and one of its stages."""
+def open_chain(request: Request, name: str) -> Chain:
+    """The chain that a request for a stage means. A set that trains nothing uses another's stages."""
     if request.set not in SETS:
         raise PoseboxError(f"there is no data set '{request.set}'; choose from {', '.join(SETS)}")
     if request.model and name not in SCORING:
         raise PoseboxError(f"{request.model}: MODEL is for evaluation, and trains nothing; leave it out")
     kind, source = SETS[request.set]
+    if kind.trained_on and name not in SCORING:
+        return open_chain(replace(request, set=kind.trained_on), name)
     if name in SCORING and not request.exp:
         model = request.model or _default_model(request, kind.trained_on or request.set)
         on_torch = find_model(model, kind.task)[1].get("training", {}).get("engine") == "torch"
         request = replace(request, model=model, engine=request.engine or ("torch" if on_torch else None))
-    chain = kind(replace(request, exp=request.exp or DEFAULT_EXP), source)
     if not hasattr(kind, name):
         raise PoseboxError(f"the chain of {request.set} has no stage '{name}'")
-    return chain, getattr(chain, name)
+    default = QUICK_ABLATIONS if (request.set, name) == ("market", "ablations") else DEFAULT_EXP
+    if not (request.experiments / (kind.trained_on or request.set) / f"{default}.toml").exists():
+        default = "fast"
+    return kind(replace(request, exp=request.exp or default), source)
 
 
 def plan(request: Request, name: str) -> list[str]:
     """The stages that are still to run, in order. Says what they will cost."""
-    chain, goal = open_stage(request, name)
-    model = chain.request.model
+    chain = open_chain(request, name)
+    goals, model = chain.goals(name), chain.request.model
     subject = f"the model in {model}; nothing is trained" if model else f"experiment {chain.request.exp}"
     if model and not request.model and model.parent == SHIPPED:
         subject = f"the shipped model, since you have not trained one with: make {model.name}-train"
     log.info("%s, %s. Engine: %s.", chain.source.title, subject, chain.engine)
-    for stage in goal.walk():
-        if stage.done:
-            stage.link()
-    pending = list(dict.fromkeys(stage.name for stage in goal.walk(pending=True)))
+    for stage in (stage for goal in goals for stage in goal.walk() if stage.done):
+        stage.link()
+    pending = list(dict.fromkeys(stage.name for goal in goals for stage in goal.walk(pending=True)))
     if "net" in pending:
-        chain.check()  # now, and not after hours of building its data
-        chain.announce_cost()
+        trainer = open_chain(chain.request, "net") if chain.trained_on else chain
+        trainer.check()  # now, and not after hours of building its data
+        trainer.announce_cost()
     if not pending:
         log.info("Up to date: %s", chain.home / name)
-    return pending
+    if name == "ablations" and chain.task == "reid":  # its other stages are those of several experiments
+        return pending[-1:]
+    return [each for each in pending if hasattr(type(chain), each)]  # the rest run within eval

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
@@ -52,16 +52,16 @@ class Chain(ABC, Generic[Kind]):
         check_engine(self.engine)
 
     @cached_property
-    def net_stages(self) -> tuple[str, ...]:
-        """The experiment's stages, and `hub` where the weights come from there and the net knows of it."""
-        known = netspec.stage_names(Recipe.read(Path(self.settings.solver)).net)
-        from_hub = self.settings.weights.startswith(pretrained.HUB) and pretrained.HUB_STAGE in known
-        return (*self.settings.stages, pretrained.HUB_STAGE) if from_hub else self.settings.stages
-
-    @cached_property
     def recipe(self) -> Recipe:
-        """The experiment's solver and net."""
-        return Recipe.read(Path(self.settings.solver), self.net_stages, self.request.iters)
+        """The experiment's solver and net, with the stage `hub` if the weights come from there."""
+        recipe = Recipe.read(
+            Path(self.settings.solver), self.settings.stages, self.request.iters, self.settings.schedule
+        )
+        if self.settings.weights.startswith(pretrained.HUB) and pretrained.HUB_STAGE in netspec.stage_names(
+            recipe.net
+        ):
+            return replace(recipe, stages=(*recipe.stages, pretrained.HUB_STAGE))
+        return recipe
 
     def where(self, source: Source) -> tuple[Path | None, Path, Path]:
         """The arguments that find a data set."""
@@ -74,6 +74,10 @@ class Chain(ABC, Generic[Kind]):
         """A stage of this experiment."""
         return Stage(name, inputs, reads, build, self.home, shared)
 
+    def goals(self, name: str) -> list[Stage]:
+        """The stages that a name stands for."""
+        return [getattr(self, name)]
+
     @cached_property
     def deploy(self) -> Message:
         """The net that runs on new images."""
@@ -81,38 +85,51 @@ class Chain(ABC, Generic[Kind]):
 
     def check(self, loaded: Sequence[str] = ()) -> list[str]:
         """Fail on a fault in the solver or the net. Gives the warnings, for layers that are not `loaded`."""
-        checker = Checker(self.sized.net, self.net_stages, self.engine, fork=bool(own_caffe()), loaded=loaded)
+        checker = Checker(
+            self.sized.net, self.recipe.stages, self.engine, fork=bool(own_caffe()), loaded=loaded
+        )
         checker.check_solver(self.recipe.solver)
         checker.check_all()
         return list(checker.warnings)
 
+    @property
+    def origins(self) -> dict[str, str]:
+        """Where the weights come from, by the prefix of the layers that get them."""
+        return {"": self.settings.weights}
+
     def _import_weights(self, folder: Path) -> Facts:
-        origin = self.settings.weights
-        if origin.startswith(pretrained.HUB):
-            tensors = pretrained.download(origin.removeprefix(pretrained.HUB))
-            source = pretrained.from_torchvision(tensors, self.transform)
-        else:
-            source = read_weights(Path(origin))
         with Net(self.deploy, engine=self.engine) as net:
-            copied = pretrained.into_streams(source, net.param_shapes, origin)
-            fresh = [name for name in net.param_shapes if name not in copied]
+            shapes, copied = net.param_shapes, {}
+        for prefix, origin in self.origins.items():
+            if origin.startswith(pretrained.HUB):
+                tensors = pretrained.download(origin.removeprefix(pretrained.HUB))
+                source = pretrained.from_torchvision(tensors, self.transform)
+            else:
+                source = read_weights(Path(origin))
+            taken = tuple(other for other in self.origins if len(other) > len(prefix))
+            own = {n: s for n, s in shapes.items() if n.startswith(prefix) and not n.startswith(taken)}
+            if names := list(found := pretrained.into_streams(source, own, origin)):
+                log.info("Copied from %s: %d layers, %s to %s", origin, len(names), names[0], names[-1])
+            copied |= found
         write_weights(folder / INITIAL, copied)
-        names = list(copied)
-        log.info("Copied from %s: %d layers, %s to %s", origin, len(names), names[0], names[-1])
+        fresh = [name for name in shapes if name not in copied]
         log.info("Fresh: %s", ", ".join(fresh) or "none")
-        return {"copied": names, "fresh": fresh}
+        return {"copied": list(copied), "fresh": fresh}
+
+    def _fingerprint(self, origin: str) -> str:
+        if origin.startswith(pretrained.HUB):
+            return origin
+        if not Path(origin).is_file():
+            advice = self.settings.weights_advice
+            raise PoseboxError(f"{origin}: no such caffemodel, and {self.file} starts from it. {advice}")
+        return digest_files([Path(origin)])
 
     @cached_property
     def weights(self) -> Stage:
         """ImageNet's weights, in each stream that the net has."""
-        source = self.settings.weights
-        if not source:
+        if not self.settings.weights:
             raise PoseboxError(f"{self.file}: this experiment imports no weights")
-        if not source.startswith(pretrained.HUB):
-            if not Path(source).is_file():
-                advice = self.settings.weights_advice
-                raise PoseboxError(f"{source}: no such caffemodel, and {self.file} starts from it. {advice}")
-            source = digest_files([Path(source)])
+        source = " ".join(map(self._fingerprint, self.origins.values()))
         deploy = digest(dump(self.deploy, canonical=True))
         return self.stage(
             "weights", self._import_weights, source=source, deploy=deploy, scale=self.transform.scale
@@ -121,7 +138,7 @@ class Chain(ABC, Generic[Kind]):
     def training(self, data: Stage, feed: Callable[[], Feed] | None = None, **inputs: object) -> Stage:
         """The stage that trains the net, on the LMDBs of `data` or on a feed."""
         _ = self.transform  # refuse now what could not be deployed afterwards
-        initial = [self.weights] if self.settings.weights else []  # first, since an import may fail
+        initial = [self.weights] if self.settings.weights else []
         if self.settings.mixed_precision and self.engine == "torch":
             inputs["mixed_precision"] = True
 

@@ -3,16 +3,17 @@
 import os
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from posebox.errors import PoseboxError, reading, suggest
 from posebox.formats.files import read_text
-from posebox.pose.settings import Augmentation, Crops, Data, Patches, Search, Ssvm, Tree, Types
-from posebox.reid.settings import Box, Poses
+from posebox.pose.settings import Augmentation, Crops, Data, Frame, Patches, Search, Ssvm, Tree, Types
+from posebox.reid.settings import Box, Jitter, Poses, Split
 from posebox.report import published
 from posebox.settings import bounded, load_settings
+from posebox.stages.request import EXTRAS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class Experiment:
     weights_advice: str = ""  # where to get that caffemodel, said when it is missing
     engine: str = ""  # without one: caffe, unless it cannot be had or would leave a GPU idle
     mixed_precision: bool = False  # train in bfloat16, if the engine is torch and the hardware has it
+    schedule: float = bounded(1, 1e-6)  # a multiple of the solver's steps
     seed: int = bounded(0, 0, 2**31 - 1)
     hours: float = bounded(0, 0)  # about how long the full schedule takes on two cores, on that engine
     snapshot_gb: float = bounded(0, 0)  # about how much disk the snapshots take
@@ -40,6 +42,7 @@ class PoseExperiment(Experiment):
     types: Types = Types()
     patches: Patches = Patches()
     crops: Crops = Crops()
+    frame: Frame = Frame()
     ssvm: Ssvm = Ssvm()
     search: Search = Search()
 
@@ -48,10 +51,16 @@ class PoseExperiment(Experiment):
 class ReidExperiment(Experiment):
     """The second paper."""
 
-    poses: Poses
+    posebox_weights: str = ""  # those of the PoseBox stream, if its trunk is not the image stream's
+    poses: Poses = Poses()
     posebox: Box = Box()
+    jitter: Jitter = Jitter()
+    split: Split = Split()
     resize: int = bounded(256, 1)  # the side that images are resized to if the Data layer has a crop_size
     descriptors: tuple[str, ...] = ("pie", "fc")  # the blobs that are scored; the first is the model's own
+    relu: bool = True  # whether a descriptor's negative values are dropped
+    extras: tuple[str, ...] = field(default=(), metadata={"choices": EXTRAS})  # further rows to score
+    ablations: tuple[str, ...] = ()  # the experiments that the ablations stage sets beside this one
     paper_rows: tuple[str, ...] = ()  # the rows of the paper's Table 1 to print beside them
 
 
@@ -60,9 +69,13 @@ Kind = TypeVar("Kind", bound=Experiment)
 
 def change_paths(table: dict[str, Any], change: Callable[[Path], str]) -> None:
     """Rewrite, in place, the settings that are paths relative to an experiment's file."""
-    for holder, names in ((table, ["solver"]), (table.get("data"), ["train", "test", "images"])):
+    for holder, names in (
+        (table, ["solver"]),
+        (table.get("data"), ["train", "test", "images"]),
+        (table.get("poses"), ["cpm_net", "cpm_weights", "file"]),
+    ):
         for name in names:
-            if isinstance(holder, dict) and isinstance(holder.get(name), str):
+            if isinstance(holder, dict) and isinstance(holder.get(name), str) and holder[name]:
                 holder[name] = change(Path(holder[name]))
 
 
@@ -88,6 +101,8 @@ def read_experiment(kind: type[Kind], path: Path) -> Kind:
         known = ", ".join(sorted(each.stem for each in path.parent.glob("*.toml"))) or "none"
         raise PoseboxError(f"{path}: no such experiment. Those beside it: {known}")
     experiment = load_settings(kind, _read_table(path), path)
-    for row in set(getattr(experiment, "paper_rows", ())) - set(published.MARKET):
-        raise PoseboxError(f"{path}: the paper's Table 1 has no row '{row}'.{suggest(row, published.MARKET)}")
+    for row in set(getattr(experiment, "paper_rows", ())) - set(published.TABLE_1):
+        raise PoseboxError(
+            f"{path}: the paper's Table 1 has no row '{row}'.{suggest(row, published.TABLE_1)}"
+        )
     return experiment

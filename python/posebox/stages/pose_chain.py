@@ -19,7 +19,7 @@ from posebox.pose import ablations
 from posebox.pose.decoder import Decoder
 from posebox.pose.estimator import PoseEstimator, describe, open_scorer
 from posebox.pose.graph import Graph
-from posebox.pose.metrics import Protocol
+from posebox.pose.metrics import Protocol, distance
 from posebox.pose.mining import Examples, learn_weights
 from posebox.pose.photos import Photo, read_scene
 from posebox.pose.predictions import read_predictions, write_poses
@@ -31,7 +31,7 @@ from posebox.report.pictures import draw_skeleton, sheet
 from posebox.stages.pose_training import PoseTraining
 from posebox.stages.stage import Facts, Stage
 
-SHOWN = 24  # test images in the picture of skeletons
+SHOWN = 12  # of the best test images, and of the worst
 
 
 class PoseChain(PoseTraining):
@@ -47,7 +47,7 @@ class PoseChain(PoseTraining):
         """The validation views under the trained net."""
         weights, count = read_weights(self.net.folder / self.net.facts["weights"]), self.settings.types.count
         scorer = open_scorer(self.deploy, weights, self.transform, self.skeleton, count, self.engine)
-        return Examples(scorer, self.photos, self.views["val"], self.person_size)
+        return Examples(scorer, self.photos, self.views["val"], self.person_size, self.frame)
 
     @property
     def starting_graph(self) -> Graph:
@@ -96,7 +96,7 @@ class PoseChain(PoseTraining):
         # Most people in photos bend a little, so the upper quartile is the height of one who stands.
         height = np.percentile((np.nanmax(heights, 1) - np.nanmin(heights, 1)) * scales, 75)
         focus = np.median([person.focus.length if person.focus else 0 for person in self.data.train] * scales)
-        record = describe(graph, self.transform, self.settings.search, height, focus)
+        record = describe(graph, self.transform, self.settings.search, height, focus, self.frame)
         self.pack(
             folder, self.deploy, self.data.caveat, record, ssvm=self.ssvm.facts, patches=self.patch_counts
         )
@@ -136,20 +136,32 @@ class PoseChain(PoseTraining):
         images = [digest_files(person.image for person in people), digest([person.box for person in people])]
         return self.stage("test_poses", build, *reads, model=fingerprint, images=images, engine=self.engine)
 
+    def draw_examples(
+        self, folder: Path, people: list[Person], estimate: np.ndarray, quality: np.ndarray
+    ) -> None:
+        """Write pictures of the best poses and the worst."""
+        order = np.argsort(quality, kind="stable")
+        for name, rows in (("best", order[::-1]), ("worst", order)):
+            drawn = []
+            for index in rows[:SHOWN]:
+                person = people[index]
+                photo = Photo.of(read_image(person.image), 1, person.focus.window if person.focus else None)
+                drawn.append(draw_skeleton(photo.pixels, photo.locate(estimate[index]), self.protocol))
+            write_image(folder / f"{name}.png", sheet(drawn, columns=SHOWN if self.frame else SHOWN // 2))
+
+    def errors(self, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """Each person's mean error, as a share of their size."""
+        return np.nanmean(distance(estimate, truth), 1) / distance(
+            np.nanmin(truth, 1), np.nanmax(truth, 1)
+        ).clip(1)
+
     @cached_property
     def eval(self) -> Stage:
         people, truth, caveat = self.test_set
 
         def build(folder: Path) -> Facts:
-            estimate, drawn = (
-                read_predictions(self.test_poses.folder / "poses.json", people, self.protocol.joints),
-                [],
-            )
-            for index in np.unique(np.linspace(0, len(people) - 1, SHOWN).astype(int)):
-                person = people[index]
-                photo = Photo.of(read_image(person.image), 1, person.focus.window if person.focus else None)
-                drawn.append(draw_skeleton(photo.pixels, photo.locate(estimate[index]), self.protocol))
-            write_image(folder / "skeletons.png", sheet(drawn, columns=8))
+            estimate = read_predictions(self.test_poses.folder / "poses.json", people, self.protocol.joints)
+            self.draw_examples(folder, people, estimate, -self.errors(estimate, truth))
             scores = self.score(estimate, truth)
             plot_pdj(folder / "pdj.png", self.source.title, scores["pdj_curves"])
             self.write_result(folder, caveat, self.test_poses, images=len(people), scores=scores)

@@ -8,7 +8,6 @@ import numpy as np
 
 from posebox.datasets import buffy, flic, lsp, own
 from posebox.datasets.records import Person, PoseSet, sample
-from posebox.datasets.source import Source
 from posebox.errors import PoseboxError, reading
 from posebox.formats.model import find_model
 from posebox.pose import metrics
@@ -16,7 +15,6 @@ from posebox.pose.settings import UNSTATED
 from posebox.pose.skeleton import FULL_BODY, UPPER_BODY, Skeleton
 from posebox.pose.stickmen import score_sticks, to_sticks
 from posebox.stages.pose_chain import PoseChain
-from posebox.stages.request import Request
 from posebox.stages.stage import Facts, Stage
 
 
@@ -51,18 +49,12 @@ class BuffyChain(PoseChain):
 
     skeleton, protocol, trained_on = UPPER_BODY, metrics.FLIC, "flic"
 
-    def __init__(self, request: Request, source: Source) -> None:
-        super().__init__(request, source)
-        self.trainer = FlicChain(replace(request, set="flic"), flic.SOURCE)
-
     def read(self) -> PoseSet:
         raise PoseboxError(f"Buffy is for evaluation only. Run: make flic-train EXP={self.request.exp}")
 
     @cached_property
     def model(self) -> Stage:
-        if not self.trainer.model.done:
-            self.read()
-        return self.trainer.model
+        return FlicChain(replace(self.request, set=self.trained_on), flic.SOURCE).model
 
     @cached_property
     def test_set(self) -> tuple[list[Person], np.ndarray, str]:
@@ -73,6 +65,9 @@ class BuffyChain(PoseChain):
             data.sticks[chosen],
             f"LIMIT={limit}" if limit else data.caveat,
         )
+
+    def errors(self, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return super().errors(*(sticks.reshape(len(truth), -1, 2) for sticks in (to_sticks(estimate), truth)))
 
     def score(self, estimate: np.ndarray, truth: np.ndarray) -> Facts:
         return score_sticks(to_sticks(estimate), truth)

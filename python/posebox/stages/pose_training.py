@@ -4,6 +4,7 @@ from abc import abstractmethod
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from posebox.errors import PoseboxError
 from posebox.formats import netspec
 from posebox.formats.database import database_size, encode_datum, write_database
 from posebox.formats.files import digest, digest_files, require_space
+from posebox.formats.images import Size
 from posebox.formats.recipe import Recipe
 from posebox.pose import dense
 from posebox.pose.crops import CropSampler
@@ -37,6 +39,11 @@ class PoseTraining(Chain[PoseExperiment]):
     """types -> patches -> net; or for a dense net, weights and types -> net"""
 
     kind, task = PoseExperiment, "pose"
+
+    @property
+    def frame(self) -> Size | None:
+        """The size that every image is stretched to, if the set's images are tight boxes."""
+        return None
 
     @property
     @abstractmethod
@@ -208,18 +215,22 @@ class PoseTraining(Chain[PoseExperiment]):
             counts=self.patch_counts,
         )
 
+    def sampler(self, *shared: Any) -> CropSampler:
+        """What cuts this set's crops."""
+        return CropSampler(*shared)
+
     def feed(self) -> Feed:
         """A dense net's crops."""
         people, settings = np.unique(self.views["train"].photo), self.settings
         photos = [self.photos[i] for i in people]
         joints = np.array([self.photos[i].locate(self.joints[i]) for i in people])
-        sides = dense.input_sides(self.recipe.train)
-        sampler = CropSampler(
+        sizes = dense.input_sizes(self.recipe.train)
+        sampler = self.sampler(
             self.skeleton,
             photos,
             joints,
             self.centres,
-            sides,
+            sizes,
             settings.augmentation,
             settings.crops,
             self.seed,
@@ -229,5 +240,6 @@ class PoseTraining(Chain[PoseExperiment]):
     @cached_property
     def net(self) -> Stage:
         if self.is_dense:
-            return self.training(self.types, self.feed, images=self.images, crops=asdict(self.settings.crops))
+            crops = asdict(self.settings.crops) | (asdict(self.settings.frame) if self.frame else {})
+            return self.training(self.types, self.feed, images=self.images, crops=crops)
         return self.training(self.patches)

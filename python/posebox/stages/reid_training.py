@@ -1,6 +1,6 @@
 """The first half of the re-identification chain: from labelled crops to a trained fusion net."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -9,20 +9,34 @@ import numpy as np
 
 from posebox.datasets import market
 from posebox.datasets.records import Crop, ReidSet
+from posebox.engines.feeding import Feed
+from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
 from posebox.formats.database import database_size, encode_datum, write_database
-from posebox.formats.files import digest_files, require_space
+from posebox.formats.files import digest, digest_files, require_space
 from posebox.formats.images import read_image, write_image
-from posebox.formats.model import digest_model, find_model
+from posebox.formats.model import files, find_model
+from posebox.formats.pretrained import STREAMS
 from posebox.formats.prototxt import Message
 from posebox.formats.recipe import Recipe
-from posebox.parallel import thread_map
-from posebox.pose.estimator import PoseEstimator
+from posebox.parallel import batched, thread_map
 from posebox.progress import track
-from posebox.reid.triplets import TripletMaker, crop_pose, mirror_confidence, stored_size, training_order
+from posebox.reid import sampler
+from posebox.reid.embedder import BATCH
+from posebox.reid.joint_files import read_joints
+from posebox.reid.joints import CPM, FILE, MODEL, JointSource
+from posebox.reid.triplets import (
+    CONFIDENCE,
+    PIXELS,
+    TripletMaker,
+    mirror_confidence,
+    stored_size,
+    training_order,
+)
 from posebox.report.pictures import draw_triplet, sheet
 from posebox.stages.chain import Chain
+from posebox.stages.chunks import Arrays, in_chunks
 from posebox.stages.experiment import ReidExperiment
 from posebox.stages.stage import Facts, Stage
 
@@ -30,15 +44,23 @@ SHOWN = 32  # crops in the picture of PoseBoxes
 
 
 class ReidTraining(Chain[ReidExperiment]):
-    """weights, and train_poses -> triplets; both -> net"""
+    """weights, and train_poses -> triplets; both -> net. A fed net needs no triplets."""
 
     kind, task = ReidExperiment, "reid"
+
+    def read(self) -> ReidSet:
+        """The whole set."""
+        return market.read(self.source.require(*self.where(self.source)), "multi-query" in self.wanted_extras)
+
+    @property
+    def wanted_extras(self) -> tuple[str, ...]:
+        """The rows to score besides the descriptors' own."""
+        return self.settings.extras if self.request.extras is None else self.request.extras
 
     @cached_property
     def data(self) -> ReidSet:
         """The labelled crops."""
-        data = market.read(self.source.require(*self.where(self.source)))
-        return data.limited(self.request.limit, self.seed) if self.request.limit else data
+        return self.read().limited(self.request.limit, self.seed) if self.request.limit else self.read()
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -57,8 +79,20 @@ class ReidTraining(Chain[ReidExperiment]):
             raise PoseboxError(f"{self.file}: descriptors must name blobs of {deploy.file}")
         return deploy
 
+    @property
+    def origins(self) -> dict[str, str]:
+        own = self.settings.posebox_weights
+        return super().origins | ({STREAMS[1]: own} if own else {})
+
+    @cached_property
+    def is_fed(self) -> bool:
+        """Whether the net trains on fresh samples through Input layers, and not on LMDBs."""
+        return PIXELS in netspec.input_shapes(self.recipe.train)
+
     @cached_property
     def transform(self) -> netspec.Transform:
+        if self.is_fed:
+            return sampler.TRANSFORM
         readers = netspec.layers_of(self.recipe.train, "Data")
         if len({layer.child("data_param").get("batch_size") for layer in readers}) > 1:
             readers[-1].fail("the Data layers need the same batch_size, or their samples drift apart")
@@ -67,12 +101,10 @@ class ReidTraining(Chain[ReidExperiment]):
     @cached_property
     def maker(self) -> TripletMaker:
         """What turns a crop and its pose into the net's inputs."""
-        size = stored_size(self.deploy, self.recipe.data_layer, self.settings.resize)
+        size = stored_size(self.deploy, None if self.is_fed else self.recipe.data_layer, self.settings.resize)
         return TripletMaker(size, self.settings.posebox, self.seed)
 
-    @cached_property
-    def pose_model(self) -> Path:
-        """The folder of the pose model that the experiment names. It is never trained from here."""
+    def _pose_model(self) -> Path:
         name = self.settings.poses.model
         if not (self.request.experiments / f"{name}.toml").exists():
             return find_model(Path(name), "pose")[0]
@@ -81,22 +113,44 @@ class ReidTraining(Chain[ReidExperiment]):
             raise PoseboxError(f"{self.file}: its pose model, {name}, is not trained yet. Run: {command}")
         return find_model(self.request.output / name, "pose")[0]
 
-    def poses(self, name: str, crops: list[Crop], model: Path, fill: tuple[float, ...]) -> Stage:
+    @cached_property
+    def joint_source(self) -> JointSource:
+        """The one that the experiment names. A pose model is never trained from here."""
+        poses = self.settings.poses
+        if poses.file:
+            return JointSource(FILE, [Path(poses.file)])
+        if bool(poses.cpm_net) != bool(poses.cpm_weights):
+            raise PoseboxError(f"{self.file}: a CPM needs both poses.cpm_net and poses.cpm_weights")
+        if poses.cpm_net:
+            return JointSource(CPM, [Path(poses.cpm_net), Path(poses.cpm_weights)])
+        return JointSource(MODEL, files(self._pose_model()), poses.fill)
+
+    def poses(self, name: str, crops: list[Crop], source: JointSource) -> Stage:
         """The stage that finds the joints of some crops. The engines agree, so either's serve both."""
+        images = [crop.image for crop in crops]
 
         def build(folder: Path) -> Facts:
-            estimator = PoseEstimator(model, self.engine)
-            found = thread_map(lambda crop: crop_pose(estimator, read_image(crop.image), fill), crops)
-            np.save(folder / "keypoints.npy", np.array(list(track(found, "poses", len(crops)))))
+            if source.kind == FILE:
+                found = {"keypoints": read_joints(source.files[0], images)}
+            else:
+                find = source.open(self.engine)
+
+                def work(paths: Sequence[Path]) -> Arrays:
+                    batches = thread_map(lambda each: find([*map(read_image, each)]), batched(paths, BATCH))
+                    return {"keypoints": np.concatenate([*batches])}
+
+                found = in_chunks(folder, "poses", images, work)
+            if not rank():
+                np.save(folder / "keypoints.npy", found["keypoints"])
             return {"crops": len(crops), "engine": self.engine}
 
-        images = digest_files(crop.image for crop in crops)
-        return self.stage(name, build, shared=True, images=images, model=digest_model(model), fill=fill)
+        inputs = {"images": digest_files(images), "model": source.fingerprint, "fill": source.fill}
+        return Stage(name, inputs, (), build, self.home, shared=True, collective=True)
 
     @cached_property
     def train_poses(self) -> Stage:
         """The joints of the training crops."""
-        return self.poses("train_poses", self.data.train, self.pose_model, self.settings.poses.fill)
+        return self.poses("train_poses", self.data.train, self.joint_source)
 
     @property
     def sample_count(self) -> int:
@@ -105,7 +159,11 @@ class ReidTraining(Chain[ReidExperiment]):
 
     @property
     def database_bytes(self) -> int:
-        return database_size(self.sample_count, 6 * self.maker.size[0] * self.maker.size[1])
+        return (
+            0
+            if self.is_fed
+            else database_size(self.sample_count, 6 * self.maker.size[0] * self.maker.size[1])
+        )
 
     def _write_triplets(self, folder: Path) -> Facts:
         require_space(folder, self.database_bytes, "the LMDB of images and PoseBoxes")
@@ -139,6 +197,8 @@ class ReidTraining(Chain[ReidExperiment]):
     @cached_property
     def triplets(self) -> Stage:
         """The two LMDBs, in the same order."""
+        if self.is_fed:
+            raise PoseboxError(f"{self.file}: its net is fed fresh samples, so it has no LMDBs")
         maker = asdict(self.maker)
         return self.stage(
             "triplets",
@@ -146,12 +206,29 @@ class ReidTraining(Chain[ReidExperiment]):
             self.train_poses,
             shared=True,
             maker=maker,
+            labels=digest(self.labels.tolist()),
             samples=self.sample_count,
         )
 
+    def feed(self) -> Feed:
+        """A fed net's samples."""
+        shapes, (width, height) = netspec.input_shapes(self.recipe.train), self.maker.size
+        rows = self.recipe.batch
+        given = {PIXELS: (rows, 6, height, width), CONFIDENCE: (rows, 14, 1, 1), sampler.LABEL: (rows,)}
+        if not shapes.items() <= given.items():
+            self.recipe.net.fail(f"to train as it is deployed, its inputs must be among {given}")
+        images, keypoints = (
+            [crop.image for crop in self.data.train],
+            self.train_poses.folder / "keypoints.npy",
+        )
+        sample = sampler.TripletSampler(
+            images, np.load(keypoints), self.labels, self.maker, self.settings.jitter, list(shapes)
+        )
+        return Feed(sample, rows)
+
     @cached_property
     def net(self) -> Stage:
-        _ = (
-            self.settings.weights and self.weights
-        )  # a missing caffemodel is named before a missing pose model
-        return self.training(self.triplets)
+        if not self.is_fed:
+            return self.training(self.triplets)
+        inputs = {"maker": asdict(self.maker), "jitter": asdict(self.settings.jitter)}
+        return self.training(self.train_poses, self.feed, labels=digest(self.labels.tolist()), **inputs)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+EXTRAS = ("kissme", "multi-query", "re-ranking")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -18,3 +20,6 @@ class Request:
     iters: int | None = None
     limit: int | None = None
     model: Path | None = None
+    splits: int = 1  # of CUHK03
+    extras: tuple[str, ...] | None = None  # in place of the experiment's
+    fuse: tuple[Path, ...] = ()  # features files to fuse with the model's on VIPeR

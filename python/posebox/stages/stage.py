@@ -11,6 +11,7 @@ from typing import Any
 from posebox.engines.launch import rank
 from posebox.formats.files import digest, locked, read_record, replacing, write_record
 from posebox.progress import log
+from posebox.stages.chunks import drop_chunks
 
 Facts = dict[str, Any]
 RECORD = "stage.json"  # written last: a folder without it is unfinished
@@ -77,6 +78,7 @@ class Stage:
                     facts = self.build(self.folder)
                     facts.setdefault("seconds", round(time.perf_counter() - start, 1))
                     write_record(self.folder / RECORD, {**self.stamp, "facts": facts})
+                    drop_chunks(self.folder)
         self.link()
         return self.folder
 

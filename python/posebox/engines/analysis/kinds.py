@@ -37,6 +37,8 @@ KINDS = {
     "Sigmoid": Kind(shapes.same, "sigmoid"),
     "TanH": Kind(shapes.same, "tanh"),
     "Power": Kind(shapes.same, "power"),
+    "Log": Kind(shapes.same, "log"),
+    "Reduction": Kind(shapes.reduction, "reduction"),
     "LRN": Kind(shapes.lrn, "lrn"),
     "Dropout": Kind(shapes.dropout, "dropout"),
     "BatchNorm": Kind(shapes.batch_norm, "batch_norm"),
@@ -59,8 +61,8 @@ KINDS = {
 }
 CAFFE_ONLY = (
     "AbsVal", "ArgMax", "BNLL", "BatchReindex", "DummyData", "Embed", "Exp", "Filter", "HDF5Output",
-    "HingeLoss", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit", "Log", "MVN", "MemoryData",
-    "MultinomialLogisticLoss", "Parameter", "Python", "RNN", "Reduction", "SPP", "Threshold", "Tile",
+    "HingeLoss", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit", "MVN", "MemoryData",
+    "MultinomialLogisticLoss", "Parameter", "Python", "RNN", "SPP", "Threshold", "Tile",
     "WindowData",
 )  # fmt: skip
 

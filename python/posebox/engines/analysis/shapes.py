@@ -133,6 +133,10 @@ def eltwise(layer: Layer, *bottoms: Shape) -> Sizes:
     return Sizes([bottoms[0]])
 
 
+def reduction(layer: Layer, bottom: Shape) -> Sizes:
+    return Sizes([bottom[: layer.axis(layer.param.axis, bottom)]])
+
+
 def joining_axis(layer: Layer, bottom: Shape) -> int:
     """The axis of a Concat or a Slice, under its current name or its old one."""
     old = f"{layer.type.lower()}_dim"

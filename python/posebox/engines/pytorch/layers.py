@@ -1,5 +1,6 @@
 """Caffe's layers as PyTorch functions. The plan has checked their shapes; autograd gives gradients."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -47,6 +48,20 @@ def relu(call: Call, x: Tensor) -> Tensor:
 def power(call: Call, x: Tensor) -> Tensor:
     base = x * call.param.scale + call.param.shift
     return base if call.param.power == 1 else base**call.param.power
+
+
+def log(call: Call, x: Tensor) -> Tensor:
+    base = call.param.base
+    call.layer.require(base == -1 or 0 < base != 1, "its base must be positive and not 1, or -1 for e")
+    return (x.float() * call.param.scale + call.param.shift).log() / (1 if base == -1 else math.log(base))
+
+
+def reduction(call: Call, x: Tensor) -> Tensor:
+    """Under torchrun, a reduction over the batch is this process's share, as a loss is."""
+    operation, rows = enum_name(call.param, "operation"), x.float().reshape(*call.node.sizes.tops[0], -1)
+    rows = rows.abs() if operation == "ASUM" else rows.square() if operation == "SUMSQ" else rows
+    count = rows.shape[-1] * (call.team.size if rows.dim() == 1 else 1) if operation == "MEAN" else 1
+    return rows.sum(-1) * (call.param.coeff / count)
 
 
 def dropout(call: Call, x: Tensor) -> Tensor:
@@ -105,6 +120,8 @@ FUNCTIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Sigmoid": lambda call, x: x.sigmoid(),
     "TanH": lambda call, x: x.tanh(),
     "Power": power,
+    "Log": log,
+    "Reduction": reduction,
     "LRN": normalisation.lrn,
     "Dropout": dropout,
     "BatchNorm": normalisation.batch_norm,

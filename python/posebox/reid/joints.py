@@ -1,0 +1,75 @@
+"""Where a crop's joints come from: one of our pose models, a CPM, or a file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posebox.datasets import lsp
+from posebox.errors import PoseboxError
+from posebox.formats import model as model_files
+from posebox.formats.files import digest_files
+from posebox.pose.estimator import PoseEstimator
+from posebox.pose.photos import Photo
+from posebox.pose.search import best_pose, score_level
+from posebox.reid.cpm import Cpm
+from posebox.reid.joint_files import joint_files
+
+MODEL, CPM, FILE = "model", "cpm", "file"
+FOLDER = "pose"  # within a re-identification model's own, for what finds its joints
+Finder = Callable[[Sequence[np.ndarray]], np.ndarray]  # from crops to N x 14 x (x, y, confidence)
+
+
+def crop_poses(estimator: PoseEstimator, fill: Sequence[float], crops: Sequence[np.ndarray]) -> np.ndarray:
+    """A model made for whole photos looks for a person who takes up one of the `fill` shares of a crop."""
+
+    def search(crop: np.ndarray) -> np.ndarray:
+        scales = [estimator.person_height / (share * len(crop)) for share in fill]
+        levels = (score_level(estimator.scorer, Photo.of(crop, scale), flip=False) for scale in scales)
+        return best_pose(estimator.decoder, estimator.scorer, levels, estimator.search.refine).keypoints
+
+    found = [pose.keypoints for pose in estimator.in_frames(crops)] if estimator.frame else map(search, crops)
+    return np.array([*found])[:, [*map(estimator.joint_names.index, lsp.JOINTS)]]
+
+
+@dataclass(frozen=True)
+class JointSource:
+    """`files` are a model's three, a CPM's net and weights, or the one file or folder of joints."""
+
+    kind: str
+    files: Sequence[Path]
+    fill: Sequence[float] = ()
+
+    @classmethod
+    def packed(cls, model: Path, record: dict[str, Any]) -> "JointSource":
+        """That of a trained model. A file of joints is not kept with it."""
+        kind, files = record.get("joints", MODEL), model_files.files(model / FOLDER)
+        return cls(kind, {MODEL: files, CPM: files[:2], FILE: []}[kind], record["fill"])
+
+    def pack(self, model: Path) -> dict[str, Any]:
+        """Copy it into a model's folder. Gives what `packed` reads."""
+        names = {MODEL: [file.name for file in self.files], CPM: [model_files.NET, model_files.WEIGHTS]}
+        for file, name in zip(self.files, names.get(self.kind, []), strict=False):
+            model_files.copy(file, model / FOLDER / name)
+        return {"joints": self.kind, "fill": self.fill}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the files' content."""
+        return digest_files(each for file in self.files for each in joint_files(file))
+
+    def open(self, engine: str) -> Finder:
+        """Load the net."""
+        if self.kind == FILE:
+            raise PoseboxError(
+                "this model was trained on joints from a file, so it needs its crops' joints too"
+            )
+        if self.kind == CPM:
+            return Cpm(self.files[0], self.files[1], engine)
+        estimator = PoseEstimator(self.files[0].parent, engine)
+        if missing := [joint for joint in lsp.JOINTS if joint not in estimator.joint_names]:
+            raise PoseboxError(f"{self.files[0].parent}: a PoseBox needs a model that finds the {missing[0]}")
+        return partial(crop_poses, estimator, self.fill)
