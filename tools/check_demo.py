@@ -9,7 +9,7 @@ from posebox.datasets import lsp, market
 from posebox.errors import PoseboxError
 from posebox.formats.files import read_record
 from posebox.pose.metrics import LSP
-from posebox.stages.chain import RESULT
+from posebox.report.results import RESULT
 
 MARGIN = 30  # points above chance
 

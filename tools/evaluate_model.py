@@ -1,11 +1,11 @@
 """Score a model on a test split, and print its row beside the paper's."""
 
-from posebox.command import print_result, reporting, run_stage
+from posebox.command import report, reporting, run_stage
 
 
 @reporting()
 def main() -> None:
-    print_result(run_stage("eval", __doc__))
+    report(*run_stage("eval", __doc__))
 
 
 if __name__ == "__main__":

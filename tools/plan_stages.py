@@ -1,7 +1,7 @@
 """List the stages that must run to bring one up to date."""
 
 from posebox.command import make_request, reporting, request_parser
-from posebox.stages.catalogue import plan
+from posebox.stages.catalogue import open_chain, plan
 
 
 @reporting()
@@ -10,7 +10,8 @@ def main() -> None:
     parser.add_argument("stage", help="such as model or eval")
     options = vars(parser.parse_args())
     goal = options.pop("stage")
-    print(*plan(make_request(options), goal))
+    request = make_request(options)
+    print(*plan(request, open_chain(request, goal), goal))
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def main() -> None:
     if caveat:
         log.warning("Not a benchmark's score: %s.", caveat)
     if options.plot:
-        plot_pdj(options.plot, SOURCES[options.set].title, scores["pdj_curves"])
+        plot_pdj(options.plot, scores["pdj_curves"])
     paper = "" if caveat or options.person_centric else options.set
     print(json.dumps(scores) if options.json else pose_tables({options.predictions.name: scores}, paper))
 

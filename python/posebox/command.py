@@ -4,18 +4,23 @@ import logging
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
+from posebox.limits import MAX_PIXELS
 from posebox.stages.request import EXTRAS, Request
 
 if TYPE_CHECKING:
+    from posebox.stages.chain import Chain
     from posebox.stages.stage import Stage
 
+# OpenCV reads these once, when it is imported. Its warnings would only repeat our errors.
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 DATA_SETS = ("LSP", "LSPET", "INRIA", "FLIC", "BUFFY", "MARKET", "MARKET_JOINTS", "CUHK03", "VIPER", "CROPS")
 
 
@@ -29,12 +34,23 @@ def reporting() -> Iterator[None]:
         yield
     except (PoseboxError, OSError) as error:
         sys.exit(f"error: {error}")
+    except MemoryError as error:
+        sys.exit(f"error: out of memory. {error}")
     except KeyboardInterrupt:
         print("\nInterrupted. The same command carries on.", file=sys.stderr)
         sys.exit(130)
 
 
-def _count(text: str) -> int:
+def finish(summary: str, errors: Sequence[str]) -> None:
+    """Say what was done. If some inputs were bad, name them and fail; the other results stand."""
+    if not rank():
+        print(summary)
+    if errors:
+        sys.exit("\n".join(f"error: {error}" for error in errors))
+
+
+def count(text: str) -> int:
+    """A positive whole number."""
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"'{text}' is not a positive whole number")
     return int(text)
@@ -56,63 +72,79 @@ def _extras(text: str) -> tuple[str, ...]:
     return names
 
 
+VARIABLES: dict[str, tuple[Callable[[str], Any], Any, str]] = {
+    "EXP": (str, "", "the experiment's name (paper), or its .toml file"),
+    "ENGINE": (str, None, "the engine (the experiment's)"),
+    "ITERS": (count, None, "a shorter schedule"),
+    "LIMIT": (count, None, "use this many images of each split"),
+    "MODEL": (user_path, None, "evaluate this model; train nothing"),
+    "SPLITS": (count, 1, "how many of CUHK03's 20 splits to train and score (1)"),
+    "EXTRAS": (_extras, None, f"further rows to score: any of {','.join(EXTRAS)}; or all, or none"),
+    "FUSE": (_paths, (), "features files to fuse on VIPeR, with colons between"),
+    "DATA": (user_path, "data", "where data sets are looked for (data)"),
+    "OUTPUT": (user_path, "output", "where outputs go (output)"),
+    "EXPERIMENTS": (user_path, "experiments", "where your experiment files are (experiments)"),
+    **dict.fromkeys(DATA_SETS, (user_path, None, "that set's folder or archive")),
+}
+
+
+def add_variables(parser: ArgumentParser, *names: str) -> None:
+    """Options that default to the Make variables of their names, which Make exports."""
+    parser.epilog = "Each option defaults to the environment variable of its name."
+    for name in names:
+        kind, default, text = VARIABLES[name]
+        option = f"--{name.lower().replace('_', '-')}"
+        parser.add_argument(option, type=kind, default=os.environ.get(name) or default, help=text)
+
+
+def add_model(parser: ArgumentParser, default: str, shipped: str) -> None:
+    """The options of a command that runs a trained model."""
+    text = f"a model's folder, or a shipped one: {shipped} (default: {default})"
+    parser.add_argument("--model", type=user_path, default=default, help=text)
+    parser.add_argument("--engine", default="torch", help="torch (default) or caffe")
+
+
 def request_parser(description: str | None) -> ArgumentParser:
-    """The options of a stage. Each defaults to the Make variable of its name, which Make exports."""
-    parser = ArgumentParser(
-        description=description, epilog="Each option defaults to the variable of its name."
-    )
+    """The options of a stage."""
+    parser = ArgumentParser(description=description)
     parser.add_argument("set", help="lsp, flic, buffy, own, pedestrian, market, cuhk03, viper or own-reid")
-    kind: Any
-    for name, kind, default, text in (
-        ("EXP", str, "", "the experiment (paper)"),
-        ("ENGINE", str, None, "the engine (the experiment's)"),
-        ("ITERS", _count, None, "a shorter schedule"),
-        ("LIMIT", _count, None, "use this many images of each split"),
-        ("MODEL", user_path, None, "evaluate this model; train nothing"),
-        ("SPLITS", _count, "1", "how many of CUHK03's 20 splits to train and score (1)"),
-        (
-            "EXTRAS",
-            _extras,
-            None,
-            f"further rows to score, with commas between: {', '.join(EXTRAS)}; or all, or none",
-        ),
-        ("FUSE", _paths, (), "features files to fuse on VIPeR, with colons between"),
-        ("DATA", user_path, "data", "where data sets are looked for (data)"),
-        ("OUTPUT", user_path, "output", "where outputs go (output)"),
-        ("EXPERIMENTS", user_path, "experiments", "where experiment files are (experiments)"),
-        *((name, user_path, None, "that set's folder or archive") for name in DATA_SETS),
-    ):
-        parser.add_argument(
-            f"--{name.lower().replace('_', '-')}",
-            type=kind,
-            default=os.environ.get(name) or default,
-            help=text,
-        )
+    add_variables(parser, *VARIABLES)
     return parser
 
 
 def make_request(options: dict) -> Request:
     """The request that parsed options make."""
     paths = {name: options.pop(name.lower()) for name in DATA_SETS}
+    if (file := user_path(options["exp"])).suffix == ".toml":
+        if not file.is_file():
+            raise PoseboxError(f"{file}: no such experiment file")
+        options |= {"exp": file.stem, "beside": file.parent}
     return Request(**options, paths={name: path for name, path in paths.items() if path})
 
 
-def run_stage(name: str, description: str | None) -> "Stage":
+def run_stage(name: str, description: str | None) -> tuple["Chain", "Stage"]:
     """Run one stage as the command line asks, and first whatever it reads that is missing."""
     options = vars(request_parser(description).parse_args())
-    from posebox.stages.catalogue import open_chain
+    from posebox.stages.catalogue import open_chain, plan
 
-    stages = open_chain(make_request(options), name).goals(name)
+    request = make_request(options)
+    chain = open_chain(request, name)
+    if "MAKELEVEL" not in os.environ:  # Make has already planned, and said what it will cost
+        plan(request, chain, name)
+    stages = chain.goals(name)
     for stage in stages:
         stage.run()
-    return stages[0]
+    return chain, stages[0]
 
 
-def print_result(stage: "Stage") -> None:
-    """Show what a scoring stage found, beside the paper's figures."""
-    from posebox.formats.files import read_record
+def report(chain: "Chain", stage: "Stage") -> None:
+    """Show what a scoring stage found, beside its parent's figures and the paper's, and write its page."""
+    from posebox.report.result_page import PAGE, write_result_page
+    from posebox.report.results import RESULT, read_results
     from posebox.report.tables import result_tables
-    from posebox.stages.chain import RESULT
 
-    path = stage.home / stage.name / RESULT
-    print(f"\n{result_tables([read_record(path, 'a result')])}\n\nResult: {path}")
+    folder = stage.home / stage.name
+    results = read_results([folder])
+    results += chain.parent_results(results[0]) if stage.name == "eval" else []
+    write_result_page(folder / PAGE, chain.source.title, results, folder)
+    print(f"\n{result_tables(results)}\n\nResult: {folder / RESULT}\nReport: {folder / PAGE}")

@@ -12,7 +12,7 @@ class PoseboxError(Exception):
 @contextmanager
 def reading(path: object, what: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's failure to read `path` as `what` into a PoseboxError."""
-    caught: tuple[type[Exception], ...] = (OSError, ValueError, *errors)
+    caught: tuple[type[Exception], ...] = (OSError, ValueError, MemoryError, *errors)
     try:
         yield
     except caught as error:

@@ -69,7 +69,7 @@ class Cuhk03:
         return "" if people == PEOPLE else f"{people} people, where CUHK03 has {PEOPLE}"
 
     def classic(self, split: int) -> ReidSet:
-        """A split's test people, from the first camera to the second. As many again are left for validation."""
+        """A split's test people, from the first camera to the second. As many again are left out."""
         path = self.root / SOURCE.marker
         with reading(path, "cuhk-03.mat", *_ERRORS), h5py.File(path) as file:
             if split > len(splits := file["testsets"][0]):

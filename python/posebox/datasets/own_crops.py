@@ -17,7 +17,7 @@ def _from_folders(root: Path) -> list[Crop]:
     """A folder within a person's is a camera. An image that is in none counts as its own camera."""
     people: dict[str, int] = {}
     cameras: dict[object, int] = {}
-    crops = []
+    crops: list[Crop] = []
     for image in list_images(root):
         person, *below = image.relative_to(root).parts
         if not below:

@@ -24,6 +24,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:  # a full disk names no file
+        raise OSError(f"{path}: cannot be written: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -44,7 +46,15 @@ def locked(path: Path) -> Iterator[None]:
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text, all or nothing."""
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")  # a file's name may not be text
+
+
+def write_json_list(path: Path, entries: Iterable[object]) -> None:
+    """Write a JSON list, one entry a line, without holding it."""
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.write("[")
+        file.writelines(f"{',' * bool(index)}\n{json.dumps(entry)}" for index, entry in enumerate(entries))
+        file.write("\n]\n")
 
 
 def read_text(path: Path, what: str) -> str:
@@ -60,7 +70,7 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
 
 def read_record(path: Path, what: str) -> dict[str, Any]:
     """Read what `write_record` wrote."""
-    with reading(path, what, KeyError, TypeError):
+    with reading(path, what, KeyError, TypeError, RecursionError):
         record = json.loads(read_text(path, what))
         check_version(path, record["version"])
     del record["version"]
@@ -87,6 +97,20 @@ def digest_files(paths: Iterable[Path]) -> str:
             while block := file.read(1 << 16):
                 total.update(block)
     return total.hexdigest()[:12]
+
+
+def digest_content(path: Path) -> str:
+    """A short fingerprint of a file's bytes; empty if it cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError:
+        return ""
+
+
+def stamps(paths: Iterable[Path]) -> list[tuple[int, int]]:
+    """The sizes and times of those files that exist, which change if they do."""
+    return [(each.st_size, each.st_mtime_ns) for each in map(Path.stat, filter(Path.exists, paths))]
 
 
 def require_space(folder: Path, size: int, what: str) -> None:

@@ -6,17 +6,29 @@ from pathlib import Path
 from typing import Any
 
 from posebox.errors import PoseboxError
+from posebox.formats import upgrade
 from posebox.formats.files import digest_files, read_record, write_record
 from posebox.formats.prototxt import Message, read_prototxt, write_prototxt
 from posebox.formats.weights import read_weights, write_weights
 
 NET, WEIGHTS, COMPRESSED, RECORD = "net.prototxt", "weights.caffemodel", "weights.caffemodel.h5", "model.json"
 SHIPPED = Path(__file__).parents[1] / "models"
+TRUST = "POSEBOX_TRUST"
+_UNSAFE = {"Python", "python_param", "HDF5Output", "Data", "ImageData", "HDF5Data", "WindowData"}
 
 
 def weights_file(folder: Path) -> Path:
     """A model's caffemodel."""
     return folder / (COMPRESSED if (folder / COMPRESSED).exists() else WEIGHTS)
+
+
+def read_net(folder: Path) -> Message:
+    """A model's net. It may be a stranger's, so it may run code or touch files only if the user says."""
+    net = upgrade.read_net(folder / NET)
+    for layer in () if os.environ.get(TRUST) == "1" else net.all("layer"):
+        if _UNSAFE & {*map(str, layer.all("type")), *(entry.name for entry in layer.fields)}:
+            layer.fail(f"this layer could run code or touch files. If you trust the model, set {TRUST}=1")
+    return net
 
 
 def files(folder: Path) -> list[Path]:

@@ -10,8 +10,8 @@ from google.protobuf.text_encoding import CEscape, CUnescape
 
 from posebox.errors import PoseboxError
 from posebox.formats.files import read_text, write_text
+from posebox.limits import MAX_NESTING, MAX_PROTOTXT_BYTES
 
-MAX_DEPTH = 50
 _TOKEN = re.compile(
     r"""\s+|\#[^\n]*|(?P<token>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[\w.+-]+|.)""", re.DOTALL
 )
@@ -120,8 +120,8 @@ class _Parser:
         raise PoseboxError(f"{self.file}:{self.line}: expected {what}, found {found}")
 
     def message(self, closer: str, line: int, depth: int) -> Message:
-        if depth > MAX_DEPTH:
-            raise PoseboxError(f"{self.file}:{line}: braces are nested more than {MAX_DEPTH} deep")
+        if depth > MAX_NESTING:
+            raise PoseboxError(f"{self.file}:{line}: braces are nested more than {MAX_NESTING} deep")
         message = Message([], self.file, line)
         while not self.accept(closer):
             name, at = self.token, self.line
@@ -185,6 +185,10 @@ def parse(text: str, file: str = "<text>") -> Message:
 
 def read_prototxt(path: Path) -> Message:
     """Parse a prototxt file."""
+    if path.is_file() and path.stat().st_size > MAX_PROTOTXT_BYTES:
+        raise PoseboxError(
+            f"{path}: a prototxt may have at most {MAX_PROTOTXT_BYTES >> 20} MB; is it a caffemodel?"
+        )
     return parse(read_text(path, "a prototxt"), str(path))
 
 

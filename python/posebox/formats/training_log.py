@@ -46,3 +46,9 @@ def write_metrics(path: Path, rows: dict[int, Row]) -> None:
         writer = csv.DictWriter(file, columns)
         writer.writeheader()
         writer.writerows({"iteration": iteration, **row} for iteration, row in rows.items())
+
+
+def loss_curve(path: Path, points: int = 50) -> dict[str, float]:
+    """Some of a log's training losses, evenly spaced, by their iteration."""
+    losses = [(str(iteration), row["loss"]) for iteration, row in read_log(path).items() if "loss" in row]
+    return dict(losses[:: max(1, -(-len(losses) // points))])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy.special import log_softmax
 
 from posebox.engines.net import Net
 from posebox.formats import netspec
@@ -75,14 +74,23 @@ class DenseScorer(Scorer):
             cv2.copyMakeBorder(each, near, bottom, near, right, cv2.BORDER_CONSTANT, value=GREY)
             for each in images
         ]
-        heads = self.net.forward([PARTS, TYPES], **{IMAGE: TRANSFORM(np.array(padded))})
+        heads = self.net.forward(
+            [PARTS, TYPES] if related else [PARTS], **{IMAGE: TRANSFORM(np.array(padded))}
+        )
         rows, columns = (1 + np.arange(length // stride + 1) for length in size)
-        by_type = heads[TYPES][:related].reshape(related, self.types, -1, *heads[TYPES].shape[2:])
-        idpr = log_softmax(by_type, 1).swapaxes(1, 2)
+        logits = heads[PARTS].take(rows, 2).take(columns, 3)
+        unary = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))  # the sigmoid's logarithm
+        if not related:
+            return unary, np.empty(0)
+        idpr = heads[TYPES][:related].reshape(related, self.types, -1, *heads[TYPES].shape[2:])
+        idpr -= idpr.max(1, keepdims=True)
+        idpr = (idpr - np.log(np.exp(idpr).sum(1, keepdims=True))).swapaxes(1, 2)
         for axis, cells in ((4, columns), (3, rows)):
             idpr = idpr.take(cells * stride // self._type_stride, axis)
-        logits = heads[PARTS].take(rows, 2).take(columns, 3)
-        return np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits))), idpr  # the sigmoid's logarithm
+        return unary, idpr
+
+    def unary(self, image: np.ndarray) -> np.ndarray:
+        return self._run([image], 0)[0][0]
 
     def __call__(self, image: np.ndarray) -> ScoreMaps:
         return self.batch([image])[0]

@@ -4,6 +4,8 @@ The T x T pairs of types of an edge lie along the last axis of the arrays here, 
 type s at the parent and type t at the child. The processor then takes many pairs in each instruction.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
@@ -11,77 +13,137 @@ _compiled = njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})
 IMPOSSIBLE = np.float32(-1e30)
 
 
+class Problem(NamedTuple):
+    """Eq. 3 on one level. Child k has the edges 2k-2, from its parent, and 2k-1, back to it."""
+
+    parents: np.ndarray
+    unary: np.ndarray  # parts x rows x columns, already weighted
+    idpr: np.ndarray  # edges x T x rows x columns, to be multiplied by
+    weights: np.ndarray  # edges, and added to
+    priors: np.ndarray  # edges x T
+    gain_x: np.ndarray  # (parts - 1) x steps from parent to child, the most negative first, x lanes
+    gain_y: np.ndarray
+
+
 @_compiled
-def _sweep(scores: np.ndarray, gains: np.ndarray, best: np.ndarray) -> None:
-    """best[p] = max over q of scores[q] + gains[q - p + n - 1], in every lane."""
-    n, lanes = scores.shape
-    last = n - 1
-    for p in range(n):
-        shift = np.uint64(last - p)  # unsigned indices need no check for wrapping round
+def _sweep(
+    scores: np.ndarray, sources: np.ndarray, gains: np.ndarray, targets: np.ndarray, best: np.ndarray
+) -> None:
+    """best[i] = the maximum over j of scores[j] plus the gain of the step from targets[i] to sources[j]."""
+    last, lanes = len(sources) - 1, gains.shape[1]
+    for i, target in enumerate(targets):
+        shift = len(gains) // 2 - target
         for k in range(lanes):
-            best[p, k] = IMPOSSIBLE
-        for q in range(0, n, 4):  # four at a time, for fewer stores; repeating the last one is harmless
-            a, b = np.uint64(q), np.uint64(min(q + 1, last))
-            c, d = np.uint64(min(q + 2, last)), np.uint64(min(q + 3, last))
+            best[i, k] = IMPOSSIBLE
+        for j in range(0, last + 1, 4):  # four at a time, for fewer stores; repeating the last is harmless
+            a, b = np.uint64(j), np.uint64(min(j + 1, last))  # unsigned indices need no check for wrapping
+            c, d = np.uint64(min(j + 2, last)), np.uint64(min(j + 3, last))
+            p, q = np.uint64(sources[a] + shift), np.uint64(sources[b] + shift)
+            r, s = np.uint64(sources[c] + shift), np.uint64(sources[d] + shift)
             for k in range(lanes):
-                first = max(scores[a, k] + gains[a + shift, k], scores[b, k] + gains[b + shift, k])
-                second = max(scores[c, k] + gains[c + shift, k], scores[d, k] + gains[d + shift, k])
-                best[p, k] = max(best[p, k], max(first, second))
+                first = max(scores[a, k] + gains[p, k], scores[b, k] + gains[q, k])
+                second = max(scores[c, k] + gains[r, k], scores[d, k] + gains[s, k])
+                best[i, k] = max(best[i, k], max(first, second))
 
 
 @_compiled
-def pass_message(child: np.ndarray, parent: np.ndarray, gain_x: np.ndarray, gain_y: np.ndarray) -> np.ndarray:
-    """The maximum in Eq. 7 at every cell of the parent, as a sweep along rows and then one down columns.
-
-    `child` and `parent` are T x rows x columns: all that depends on one end's cell and type alone.
-    The gains are the deformation terms for each step from parent to child, most negative step first.
-    """
-    types, rows, columns = child.shape
-    lanes = gain_x.shape[1]
-    row, swept = np.zeros((columns, lanes), np.float32), np.empty((columns, lanes), np.float32)
-    by_column = np.empty((columns, rows, lanes), np.float32)
-    for y in range(rows):
-        for x in range(columns):
-            for t in range(types):
-                value = child[t, y, x]
-                for s in range(types):
-                    row[x, s * types + t] = value
-        _sweep(row, gain_x, swept)
-        for x in range(columns):
-            for k in range(lanes):
-                by_column[x, y, k] = swept[x, k]
-    column, message = np.empty((rows, lanes), np.float32), np.empty((rows, columns), np.float32)
-    for x in range(columns):
-        _sweep(by_column[x], gain_y, column)
-        for y in range(rows):
-            best = IMPOSSIBLE
-            for s in range(types):
-                of_type = IMPOSSIBLE
+def subtree_scores(problem: Problem, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Eq. 7, with each part held to its marked rows and columns: a sweep along rows, then down columns."""
+    parents, unary, idpr, weights, priors, gain_x, gain_y = problem
+    subtree, types, lanes = unary.copy(), idpr.shape[1], gain_x.shape[2]
+    for child in range(len(parents) - 1, 0, -1):
+        parent, down, up = parents[child], 2 * child - 2, 2 * child - 1
+        ys, xs = np.flatnonzero(rows[child]), np.flatnonzero(columns[child])
+        to_ys, to_xs = np.flatnonzero(rows[parent]), np.flatnonzero(columns[parent])
+        row, swept = np.zeros((len(xs), lanes), np.float32), np.empty((len(to_xs), lanes), np.float32)
+        by_column = np.empty((len(to_xs), len(ys), lanes), np.float32)
+        for j, y in enumerate(ys):
+            for i, x in enumerate(xs):
                 for t in range(types):
-                    of_type = max(of_type, column[y, s * types + t])
-                best = max(best, of_type + parent[s, y, x])
-            message[y, x] = best
-    return message
+                    value = subtree[child, y, x] + (weights[up] * idpr[up, t, y, x] + priors[up, t])
+                    for s in range(types):
+                        row[i, s * types + t] = value
+            _sweep(row, xs, gain_x[child - 1], to_xs, swept)
+            for i in range(len(to_xs)):
+                for k in range(lanes):
+                    by_column[i, j, k] = swept[i, k]
+        column = np.empty((len(to_ys), lanes), np.float32)
+        for i, x in enumerate(to_xs):
+            _sweep(by_column[i], ys, gain_y[child - 1], to_ys, column)
+            for j, y in enumerate(to_ys):
+                best = IMPOSSIBLE
+                for s in range(types):
+                    of_type = IMPOSSIBLE
+                    for t in range(types):
+                        of_type = max(of_type, column[j, s * types + t])
+                    best = max(best, of_type + (weights[down] * idpr[down, s, y, x] + priors[down, s]))
+                subtree[parent, y, x] += best
+    return subtree
 
 
 @_compiled
-def best_child(
-    child: np.ndarray, parent: np.ndarray, gain_x: np.ndarray, gain_y: np.ndarray, x: int, y: int
-) -> tuple[int, int, int, int]:
-    """The child's cell and the two types that give the message at one cell: x, y, s, t."""
-    types, rows, columns = child.shape
-    across = np.ascontiguousarray(gain_x[columns - 1 - x : 2 * columns - 1 - x].T)
-    ceilings = np.array([gains.max() for gains in across])
-    best, found = -np.inf, (0, 0, 0, 0)
-    for t in range(types):
-        for v in range(rows):
-            row = child[t, v]
-            peak = row.max()
-            for s in range(types):
-                k = s * types + t
-                base = parent[s, y, x] + gain_y[v - y + rows - 1, k]
-                if peak + base + ceilings[k] > best:  # else nothing in this row can win
-                    for u in range(columns):
-                        if row[u] + base + across[k, u] > best:
-                            best, found = row[u] + base + across[k, u], (u, v, s, t)
-    return found
+def backtrack(
+    problem: Problem, rows: np.ndarray, columns: np.ndarray, subtree: np.ndarray, root: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each part's cell and each edge's type, below the root's cell. It needs no maps of arg-maxima."""
+    parents, unary, idpr, weights, priors, gain_x, gain_y = problem
+    (parts, height, width), types = unary.shape, idpr.shape[1]
+    cells, chosen = np.zeros((parts, 2), np.int64), np.zeros(len(idpr), np.int64)
+    cells[0, 1], cells[0, 0] = divmod(root, width)
+    for child in range(1, parts):
+        (x, y), down, up = cells[parents[child]], 2 * child - 2, 2 * child - 1
+        at_parent = weights[down] * idpr[down, :, y, x] + priors[down]
+        best, ceiling, xs = -np.inf, at_parent.max(), np.flatnonzero(columns[child])
+        reach = np.array([gain_x[child - 1, u - x + width - 1, : types * types].max() for u in xs])
+        for v in np.flatnonzero(rows[child]):
+            along = gain_y[child - 1, v - y + height - 1]
+            bound = ceiling + along[: types * types].max()
+            for i, u in enumerate(xs):
+                across = gain_x[child - 1, u - x + width - 1]
+                for t in range(types):
+                    own = subtree[child, v, u] + (weights[up] * idpr[up, t, v, u] + priors[up, t])
+                    if own + bound + reach[i] > best:  # else no type at the parent can make this one win
+                        for s in range(types):
+                            score = own + at_parent[s] + along[s * types + t] + across[s * types + t]
+                            if score > best:
+                                best, chosen[down], chosen[up] = score, s, t
+                                cells[child, 0], cells[child, 1] = u, v
+    return cells, chosen
+
+
+@_compiled
+def _spread_down(scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """A sweep down the columns, with no types; the lanes are the columns. The result is transposed."""
+    count, lanes = scores.shape
+    best = np.full((count, lanes), IMPOSSIBLE)
+    for i in range(count):
+        for j in range(count):
+            gain = gains[j - i + count - 1]
+            for k in range(lanes):
+                best[i, k] = max(best[i, k], scores[j, k] + gain)
+    return np.ascontiguousarray(best.T)
+
+
+@_compiled
+def upper_bounds(problem: Problem, top_x: np.ndarray, top_y: np.ndarray, floor: float) -> np.ndarray:
+    """For each part and cell, a score that no pose with that part there exceeds.
+
+    These are the max-marginals of a tree whose every term takes its own best type; `top_x` and `top_y` are
+    such gains. If the root's show that no pose beats `floor`, the others' are left unfinished.
+    """
+    parents, unary, idpr, weights, priors, _, _ = problem
+    bounds, messages = unary.copy(), np.empty_like(unary)
+    for edge in range(len(idpr)):
+        best = np.full(unary[0].size, IMPOSSIBLE)
+        for t in range(idpr.shape[1]):
+            terms, weight, prior = idpr[edge, t].ravel(), weights[edge], priors[edge, t]
+            for cell in range(len(best)):
+                best[cell] = max(best[cell], weight * terms[cell] + prior)
+        bounds[edge // 2 + 1 if edge % 2 else parents[edge // 2 + 1]] += best.reshape(unary[0].shape)
+    for child in range(len(parents) - 1, 0, -1):
+        messages[child] = _spread_down(_spread_down(bounds[child], top_y[child - 1]), top_x[child - 1])
+        bounds[parents[child]] += messages[child]
+    for child in range(1, len(parents) if bounds[0].max() > floor else 0):
+        back_x, back_y = top_x[child - 1, ::-1].copy(), top_y[child - 1, ::-1].copy()
+        bounds[child] += _spread_down(_spread_down(bounds[parents[child]] - messages[child], back_y), back_x)
+    return bounds

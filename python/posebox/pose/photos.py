@@ -23,18 +23,25 @@ class Photo:
     factors: np.ndarray
     origin: np.ndarray = field(default_factory=lambda: np.zeros(2))
 
-    @classmethod
-    def of(cls, image: np.ndarray, scale: float, window: Box | None = None) -> "Photo":
-        """The part of an image that lies in a window, and at least one pixel of it."""
+    @staticmethod
+    def cut(image: np.ndarray, window: Box | None) -> tuple[np.ndarray, np.ndarray]:
+        """The part of an image that lies in a window, and at least one pixel of it; and where that begins."""
         size = np.array(image.shape[1::-1])
         low = np.clip(np.floor(window[:2] if window else (0, 0)), 0, size - 1).astype(int)
         high = np.clip(np.ceil(window[2:] if window else size), low, size - 1).astype(int) + 1
-        return cls(*rescale(image[low[1] : high[1], low[0] : high[0]], scale), low)
+        return image[low[1] : high[1], low[0] : high[0]], low
 
     @classmethod
-    def stretched(cls, image: np.ndarray, size: Size) -> "Photo":
-        """A whole image, at a width and height."""
-        return cls(resize(image, *size), np.divide(size, image.shape[1::-1]))
+    def of(cls, image: np.ndarray, scale: float, window: Box | None = None) -> "Photo":
+        """An image, or a window of it, resized by a factor."""
+        pixels, origin = cls.cut(image, window)
+        return cls(*rescale(pixels, scale), origin)
+
+    @classmethod
+    def stretched(cls, image: np.ndarray, size: Size, window: Box | None = None) -> "Photo":
+        """The same at a width and height."""
+        pixels, origin = cls.cut(image, window)
+        return cls(resize(pixels, *size), np.divide(size, pixels.shape[1::-1]), origin)
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         """Where points of the original image lie in this one."""

@@ -2,35 +2,52 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
 from posebox.datasets import flic
 from posebox.datasets.records import Person, overlap
 from posebox.errors import PoseboxError, reading
-from posebox.formats.files import read_text, write_text
+from posebox.formats.files import read_text, write_json_list
+from posebox.formats.images import short_names
 from posebox.formats.matlab import read_matrix
 
 
+def pose_entry(
+    name: str,
+    box: Sequence[float] | None,
+    joints: Sequence[str],
+    pose: tuple[np.ndarray, float],
+    threshold: float,
+) -> dict[str, Any]:
+    """One person of poses.json. The box is x, y, width and height."""
+    keypoints, score = pose
+    entry = {
+        "file_name": name,
+        "box": box,
+        "joint_names": list(joints),
+        "keypoints": keypoints.ravel().tolist(),
+    }
+    return entry | {"score": float(score), "found": bool(score >= threshold)}
+
+
 def write_poses(
-    path: Path, people: Sequence[Person], joints: Sequence[str], poses: Sequence[tuple[np.ndarray, float]]
+    path: Path,
+    people: Sequence[Person],
+    joints: Sequence[str],
+    poses: Iterable[tuple[np.ndarray, float]],
+    threshold: float = -np.inf,
 ) -> None:
-    """Write poses.json, one person a line. A file is named with its folder only if that is needed."""
-    images = {person.image for person in people}
-    depth = 1 if len({image.name for image in images}) == len(images) else 2
-    entries = [
-        {
-            "file_name": "/".join(person.image.parts[-depth:]),
-            "box": person.box and [*person.box[:2], *np.subtract(person.box[2:], person.box[:2]).tolist()],
-            "joint_names": list(joints),
-            "keypoints": keypoints.ravel().tolist(),
-            "score": score,
-        }
-        for person, (keypoints, score) in zip(people, poses, strict=True)
-    ]
-    write_text(path, "[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n")
+    """Write a set's poses.json. A file is named with its folder only if that is needed."""
+    names = short_names([person.image for person in people])
+    boxes = (
+        box and [*box[:2], *np.subtract(box[2:], box[:2]).tolist()] for box in (each.box for each in people)
+    )
+    entries = zip(names, boxes, poses, strict=True)
+    write_json_list(path, (pose_entry(name, box, joints, pose, threshold) for name, box, pose in entries))
 
 
 def _matches(person: Person, entries: list[dict]) -> list[dict]:

@@ -68,6 +68,10 @@ class Scorer(ABC):
     def __call__(self, image: np.ndarray) -> ScoreMaps:
         """The score maps of a BGR image."""
 
+    def unary(self, image: np.ndarray) -> np.ndarray:
+        """Eq. 5 alone, which may cost less."""
+        return self(image).unary
+
     def batch(self, images: Sequence[np.ndarray]) -> list[ScoreMaps]:
         """Those of several images of one size."""
         return [*map(self, images)]

@@ -41,13 +41,19 @@ def scales_round(scale: float, search: Search) -> list[float]:
     return [scale * 2 ** (((levels - 1) / 2 - level) / search.levels_per_octave) for level in range(levels)]
 
 
-def score_level(scorer: Scorer, photo: Photo, flip: bool, neck: Box | None = None) -> Level:
-    """Run the net, and bar the neck from outside its box."""
-    maps = scorer.both_ways(photo.pixels) if flip else scorer(photo.pixels)
+def bar_neck(unary: np.ndarray, scorer: Scorer, photo: Photo, neck: Box | None) -> np.ndarray:
+    """Bar the neck, in place, from outside its box."""
     if neck:
         low, high = scorer.to_cells(photo.locate(np.reshape(neck, (2, 2))))
-        cells = np.moveaxis(np.indices(maps.unary.shape[1:])[::-1], 0, -1)
-        maps.unary[NECK][((cells < low - 0.5) | (cells > high + 0.5)).any(-1)] = BARRED
+        cells = np.moveaxis(np.indices(unary.shape[1:])[::-1], 0, -1)
+        unary[NECK][((cells < low - 0.5) | (cells > high + 0.5)).any(-1)] = BARRED
+    return unary
+
+
+def score_level(scorer: Scorer, photo: Photo, flip: bool, neck: Box | None = None) -> Level:
+    """Run the net."""
+    maps = scorer.both_ways(photo.pixels) if flip else scorer(photo.pixels)
+    bar_neck(maps.unary, scorer, photo, neck)
     return Level(photo, maps)
 
 
@@ -63,11 +69,14 @@ def refine(unary: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 def best_pose(decoder: Decoder, scorer: Scorer, levels: Iterable[Level], refined: bool) -> Pose:
     """The pose with the highest score on any one level."""
-    seen = ((photo, decoder.graph.sees(maps)) for photo, maps in levels)
-    scored = ((decoder.subtree_scores(maps), photo, maps) for photo, maps in seen)
-    subtree, photo, maps = max(scored, key=lambda level: level[0][0].max())
+    levels = iter(levels)
+    photo, maps = next(levels)
+    score, pose = decoder.decode(decoder.graph.sees(maps))
+    for level in levels:
+        if better := decoder.beat(decoder.graph.sees(level.maps), score):
+            (photo, maps), (score, pose) = level, better
     parts = scorer.skeleton.joint_parts
-    cells = decoder.backtrack(maps, subtree, int(subtree[0].argmax())).cells[parts]
+    cells = pose.cells[parts]
     confidence = np.exp(np.minimum(maps.unary[parts, cells[:, 1], cells[:, 0]], 0))
     points = photo.restore(scorer.to_pixels(refine(maps.unary[parts], cells) if refined else cells))
-    return Pose(np.column_stack([points, confidence]), float(subtree[0].max()))
+    return Pose(np.column_stack([points, confidence]), score)

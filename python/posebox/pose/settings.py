@@ -114,6 +114,7 @@ class Search:
     levels_per_octave: int = bounded(10, 1)
     levels: int = bounded(0, 0)  # 0: down until the short side is one patch
     from_box: bool = True  # where a set gives boxes, centre the levels on the scale that a box suggests
+    widen: bool = False  # if those levels give no sure pose, look for a person of every size
     flip: bool = False  # average the unary terms with those of the mirror image
     refine: bool = False  # place joints between cells
     windowed: bool = False  # run the net on each window separately, as the authors did on LSP

@@ -66,6 +66,14 @@ class Skeleton:
         return [self.parts.index((joint, joint, 0)) for joint in self.joints]
 
     @cached_property
+    def limbs(self) -> list[list[int]]:
+        """For each joint but the root, the joint above it in the tree, and itself."""
+        above = (
+            (self.parts[self.parents[part]][0], self.parts[part][0]) for part in self.joint_parts if part
+        )
+        return [[*map(self.joints.index, names)] for names in above]
+
+    @cached_property
     def _other_side(self) -> dict[str, str]:
         swapped = {pair[side]: pair[1 - side] for pair in self.pairs for side in (0, 1)}
         return {joint: swapped.get(joint, joint) for joint in self.joints}

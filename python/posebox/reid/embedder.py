@@ -48,18 +48,21 @@ class Embedder:
             self.transform = Transform(**record["transform"])
             self.descriptors, self._relu = record["descriptors"], record.get("relu", True)
             self._source = JointSource.packed(self.folder, record)
-        self.net = Net(self.folder / model_files.NET, model_files.weights_file(self.folder), self.engine)
+        self.net = Net(model_files.read_net(self.folder), model_files.weights_file(self.folder), self.engine)
         self.net.require_weights()
         self.width = int(np.prod(self.net.blob_shapes[self.descriptors[0]][1:]))
 
     @cached_property
-    def fingerprint(self) -> str:
-        """Of the model's files. Features can be compared only if theirs is the same."""
+    def _fingerprint(self) -> str:
         return model_files.digest_model(self.folder)
+
+    def stamp(self, blob: str = "") -> str:
+        """What a features file records of its model. Features can be compared only if theirs is the same."""
+        return f"{self._fingerprint}/{blob or self.descriptors[0]}"
 
     @cached_property
     def find_joints(self) -> Finder:
-        """From crops to N x 14 x (x, y, confidence), by the net that gave the model its joints in training."""
+        """From crops to N x 14 x (x, y, confidence), by the net that gave the joints in training."""
         return self._source.open(self.engine)
 
     def embed(

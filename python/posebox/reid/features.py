@@ -1,6 +1,8 @@
 """Features files: HDF5 with the data sets `names` and `features`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
 import h5py
@@ -19,21 +21,41 @@ def write_features(path: Path, names: Sequence[str], features: np.ndarray, model
     """Write features, with the fingerprint of what made them."""
     with replacing(path) as partial, h5py.File(partial, "w") as file:
         file.attrs.update(version=VERSION, model=model)
-        file.create_dataset("names", data=list(names), dtype=h5py.string_dtype())
+        file.create_dataset("names", data=[*map(os.fsencode, names)], dtype=h5py.string_dtype())
         file.create_dataset("features", data=features)
+
+
+@contextmanager
+def open_features(path: Path) -> Iterator[h5py.File]:
+    """A features file whose data sets fit each other."""
+    errors = (KeyError, TypeError, AttributeError, RuntimeError)
+    with reading(path, "HDF5 with names and features", *errors), h5py.File(path) as file:
+        check_version(path, file.attrs.get("version", VERSION))
+        names, shape = len(file["names"]), file["features"].shape
+        if len(shape) != 2 or shape[0] != names or not all(shape):
+            raise PoseboxError(f"{path}: {names} names, and features of shape {shape}")
+        yield file
+
+
+def texts(column: h5py.Dataset) -> list[str]:
+    """A data set of names."""
+    return list(column.asstr("utf-8", "surrogateescape")[()])
+
+
+def read_block(path: Path, rows: slice) -> np.ndarray:
+    """Some rows of the features."""
+    with open_features(path) as file:
+        features = np.asarray(file["features"][rows], np.float32)
+        if len(bad := np.flatnonzero(~np.isfinite(np.einsum("ij,ij->i", features, features)))):
+            raise PoseboxError(f"{path}: the features of {texts(file['names'])[rows][bad[0]]} are not finite")
+    return features
 
 
 def read_features(path: Path) -> tuple[list[str], np.ndarray, str | None]:
     """The names, the features, and their model's fingerprint if the file has one."""
-    with reading(path, "HDF5 with names and features", KeyError, TypeError), h5py.File(path) as file:
-        check_version(path, file.attrs.get("version", VERSION))
-        names, features = list(file["names"].asstr("utf-8")), np.asarray(file["features"], np.float32)
-        model = file.attrs.get("model")
-    if features.ndim != 2 or len(features) != len(names) or not features.size:
-        raise PoseboxError(f"{path}: {len(names)} names, and features of shape {features.shape}")
-    if len(bad := np.flatnonzero(~np.isfinite(features).all(1))):
-        raise PoseboxError(f"{path}: the features of {names[bad[0]]} are not finite")
-    return names, features, model
+    with open_features(path) as file:
+        names, model = texts(file["names"]), file.attrs.get("model")
+    return names, read_block(path, slice(None)), model
 
 
 def read_labels(path: Path) -> Labels:

@@ -47,6 +47,8 @@ class JointSource:
     def packed(cls, model: Path, record: dict[str, Any]) -> "JointSource":
         """That of a trained model. A file of joints is not kept with it."""
         kind, files = record.get("joints", MODEL), model_files.files(model / FOLDER)
+        if kind == CPM:
+            model_files.read_net(model / FOLDER)  # it came with the model, so is trusted no more than that
         return cls(kind, {MODEL: files, CPM: files[:2], FILE: []}[kind], record["fill"])
 
     def pack(self, model: Path) -> dict[str, Any]:

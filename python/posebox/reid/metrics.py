@@ -61,9 +61,9 @@ def rank_queries(
 
 
 def cmc_curve(ranks: list[np.ndarray]) -> list[float]:
-    """The percentage of queries that have a match within each of the first 50 ranks."""
+    """The percentage of queries that have a match within each of the first 20 ranks."""
     first = np.array([each[0] for each in ranks])
-    return [round(100 * float(np.mean(first <= rank)), 2) for rank in range(1, 51)]
+    return [round(100 * float(np.mean(first <= rank)), 2) for rank in range(1, 21)]
 
 
 def score_ranks(ranks: list[np.ndarray]) -> dict[str, float]:

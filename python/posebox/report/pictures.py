@@ -8,9 +8,13 @@ import numpy as np
 
 from posebox.formats.images import read_image, rescale, resize, scale_points
 from posebox.pose.metrics import LSP, Protocol
+from posebox.pose.photos import cut_window, window_maps
+from posebox.pose.skeleton import Skeleton
+from posebox.pose.views import person_sizes
 from posebox.reid.metrics import Labelled, distance_rows, good_and_junk
 
 HEIGHT, GAP, SHOWN_RANKS = 192, 4, 10
+PATCH, OVERLAY_SIDES, DOUBTFUL = 96, (400, 1600), 0.1
 WHITE, GREEN, RED = (255, 255, 255), (60, 170, 40), (40, 40, 220)
 # For the torso and head; then for the image's left and right.
 _COLOURS = {1: [(60, 220, 250)], 2: [(60, 90, 255), (255, 170, 40)]}
@@ -24,17 +28,64 @@ def _frame(image: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
     return cv2.copyMakeBorder(image, GAP, GAP, GAP, GAP, cv2.BORDER_CONSTANT, value=colour)
 
 
+def _line(canvas: np.ndarray, ends: np.ndarray, colour: tuple[int, int, int], width: int) -> None:
+    start, end = np.rint(ends).astype(int).tolist()
+    cv2.line(canvas, start, end, (0, 0, 0), width + 2, cv2.LINE_AA)
+    cv2.line(canvas, start, end, colour, width, cv2.LINE_AA)
+
+
 def draw_skeleton(image: np.ndarray, joints: np.ndarray, protocol: Protocol = LSP) -> np.ndarray:
     """An image with the sticks that a set scores drawn on it."""
     canvas, factors = _fit(image)
     for sticks in protocol.sticks.values():
         ends = protocol.ends(scale_points(joints[None, :, :2], factors), sticks)[:, :, 0]
-        for (start, end), colour in zip(
-            np.rint(ends).astype(int).tolist(), _COLOURS[len(sticks)], strict=True
-        ):
-            cv2.line(canvas, start, end, (0, 0, 0), 4, cv2.LINE_AA)
-            cv2.line(canvas, start, end, colour, 2, cv2.LINE_AA)
+        for each, colour in zip(ends, _COLOURS[len(sticks)], strict=True):
+            _line(canvas, each, colour, 2)
     return canvas
+
+
+def draw_overlay(image: np.ndarray, poses: Sequence[np.ndarray], skeleton: Skeleton) -> np.ndarray:
+    """A photo, at a size to look at, with each pose's tree. A limb with a doubtful end is thin."""
+    long_side = max(image.shape[:2])
+    canvas, factors = rescale(image, np.clip(long_side, *OVERLAY_SIDES) / long_side)
+    for keypoints in poses:
+        joints = scale_points(keypoints[:, :2], factors)
+        width = int(np.clip(np.ptp(joints, axis=0).max() / 90, 2, 8))
+        for ends in skeleton.limbs:
+            name = skeleton.joints[ends[1]]
+            colour = (
+                _COLOURS[2][name.startswith("left")] if name.startswith(("left", "right")) else _COLOURS[1][0]
+            )
+            _line(canvas, joints[ends], colour, width if keypoints[ends, 2].min() >= DOUBTFUL else 1)
+    return canvas
+
+
+def draw_types(
+    images: Sequence[Path], joints: np.ndarray, skeleton: Skeleton, centres: np.ndarray
+) -> np.ndarray:
+    """A column for each type of an elbow's relation to its forearm, or else of the last joint's."""
+    elbows = [
+        part for name, part in zip(skeleton.joints, skeleton.joint_parts, strict=True) if "elbow" in name
+    ]
+    part = (elbows or skeleton.joint_parts)[-1]
+    edge, parts, sizes = (
+        skeleton.outgoing[part][-1],
+        skeleton.locate_parts(joints),
+        person_sizes(skeleton, joints, 1),
+    )
+    offsets = skeleton.offsets(parts) / sizes[:, None, None]
+    means = centres[edge] * np.linalg.norm(offsets, axis=-1).mean() / np.linalg.norm(centres, axis=-1).mean()
+    columns, middle = [], np.full(2, (PATCH - 1) / 2)
+    for mean in means[np.argsort(np.arctan2(*means.T))]:
+        tiles: list[np.ndarray] = [np.full((PATCH, PATCH, 3), 235, np.uint8)]
+        _line(tiles[0], np.array([middle, middle + mean * PATCH]), _COLOURS[1][0], 3)
+        cv2.circle(tiles[0], (PATCH // 2, PATCH // 2), 5, RED, -1, cv2.LINE_AA)
+        for index in np.argsort(np.linalg.norm(offsets[:, edge] - mean, axis=1))[:3]:
+            window = window_maps(parts[index, part], np.eye(2) * PATCH / sizes[index], (PATCH, PATCH))
+            tiles.append(cut_window(read_image(images[index]), window, (PATCH, PATCH)))
+            _line(tiles[-1], np.array([middle, middle + offsets[index, edge] * PATCH]), _COLOURS[1][0], 1)
+        columns.append(sheet(tiles, columns=1))
+    return np.hstack(columns)
 
 
 def draw_triplet(image: np.ndarray, keypoints: np.ndarray, posebox: np.ndarray) -> np.ndarray:

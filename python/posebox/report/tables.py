@@ -16,7 +16,7 @@ _HEADINGS = {"map": "mAP (trapezoid)", "map_step": "mAP (step)", "fc map": "fc m
 
 def markdown(lines: list[list[str]], text_columns: int = 1) -> str:
     """A table whose first line is its heading. Columns after the text ones are aligned right."""
-    columns = []
+    columns, lines = [], [[" ".join(cell.split()).replace("|", "\\|") for cell in line] for line in lines]
     for index, (heading, *cells) in enumerate(zip(*lines, strict=True)):
         width, is_text = max(3, *map(len, (heading, *cells))), index < text_columns
         rule = "-" * (width - 1) + ("-" if is_text else ":")
@@ -130,7 +130,7 @@ def _ablation_tables(runs: Mapping[str, Result]) -> str:
         own = next(iter(run["scores"].values()))
         row = {column: own[column] for column in ("rank1", "rank5", "map")}
         fc = {f"fc {column}": run["scores"].get("fc", {}).get(column) for column in ("rank1", "map")}
-        rows[_row_name({**run, "name": name})] = row | fc | {"minutes": run["training"]["seconds"] / 60}
+        rows[_row_name({**run, "name": name})] = row | fc
     name, full = next(iter(runs.items()))
     return f"{table('Single query', rows, 1)}\n\n{_reid_tables({_row_name({**full, 'name': name}): full})}"
 
@@ -150,9 +150,18 @@ def _agreement_tables(named: Mapping[str, Result]) -> str:
     )
 
 
+def named_results(results: Sequence[Result]) -> dict[str, Result]:
+    """By the names of their rows. Namesakes are numbered."""
+    names = [*map(_row_name, results)]
+    return {
+        f"{n} #{names[: i + 1].count(n)}" if names.count(n) > 1 else n: results[i]
+        for i, n in enumerate(names)
+    }
+
+
 def result_tables(results: Sequence[Result]) -> str:
     """The scores of some result files of one kind, beside the paper's."""
-    first, named = results[0], {_row_name(result): result for result in results}
+    first, named = results[0], named_results(results)
     paper = "" if _data(first).get("person_centric") else first["set"]
     if "ablations" in first:
         rows = {

@@ -63,14 +63,13 @@ def open_chain(request: Request, name: str) -> Chain:
     if not hasattr(kind, name):
         raise PoseboxError(f"the chain of {request.set} has no stage '{name}'")
     default = QUICK_ABLATIONS if (request.set, name) == ("market", "ablations") else DEFAULT_EXP
-    if not (request.experiments / (kind.trained_on or request.set) / f"{default}.toml").exists():
+    if not request.experiment_file(kind.trained_on or request.set, default).exists():
         default = "fast"
     return kind(replace(request, exp=request.exp or default), source)
 
 
-def plan(request: Request, name: str) -> list[str]:
+def plan(request: Request, chain: Chain, name: str) -> list[str]:
     """The stages that are still to run, in order. Says what they will cost."""
-    chain = open_chain(request, name)
     goals, model = chain.goals(name), chain.request.model
     subject = f"the model in {model}; nothing is trained" if model else f"experiment {chain.request.exp}"
     if model and not request.model and model.parent == SHIPPED:

@@ -21,15 +21,18 @@ from posebox.formats.files import digest, digest_files, write_record
 from posebox.formats.model import digest_model, find_model, write_model
 from posebox.formats.prototxt import Message, dump
 from posebox.formats.recipe import Recipe
+from posebox.formats.training_log import loss_curve
 from posebox.formats.weights import read_weights, write_weights
 from posebox.progress import log
 from posebox.report.curves import report_training
+from posebox.report.results import RESULT, read_results
+from posebox.report.tables import Result
 from posebox.stages.experiment import Kind, change_paths, read_experiment
 from posebox.stages.machine import hardware, has_bfloat16
-from posebox.stages.request import Request
+from posebox.stages.request import PACKAGED, Request
 from posebox.stages.stage import Facts, Stage
 
-RESULT, INITIAL = "result.json", "initial.caffemodel"
+INITIAL = "initial.caffemodel"
 
 
 class Chain(ABC, Generic[Kind]):
@@ -41,8 +44,8 @@ class Chain(ABC, Generic[Kind]):
 
     def __init__(self, request: Request, source: Source) -> None:
         self.request, self.source = request, source
-        self.file = request.experiments / (self.trained_on or request.set) / f"{request.exp}.toml"
-        self.settings = read_experiment(self.kind, self.file)
+        self.file = request.experiment_file(self.trained_on or request.set, request.exp)
+        self.settings = read_experiment(self.kind, self.file, PACKAGED / (self.trained_on or request.set))
         self.engine = request.engine or self.settings.engine or default_engine()
         self.seed = self.settings.seed
         # Another model's scores stay apart from the experiment's own.
@@ -99,7 +102,7 @@ class Chain(ABC, Generic[Kind]):
 
     def _import_weights(self, folder: Path) -> Facts:
         with Net(self.deploy, engine=self.engine) as net:
-            shapes, copied = net.param_shapes, {}
+            shapes, copied = net.param_shapes, dict[str, list]()
         for prefix, origin in self.origins.items():
             if origin.startswith(pretrained.HUB):
                 tensors = pretrained.download(origin.removeprefix(pretrained.HUB))
@@ -181,7 +184,11 @@ class Chain(ABC, Generic[Kind]):
             self.task,
             deploy,
             weights,
-            {**record, "training": training | facts | {"settings": settings}},
+            {
+                **record,
+                "losses": loss_curve(self.net.folder / LOG),
+                "training": training | facts | {"settings": settings},
+            },
         )
 
     @cached_property
@@ -194,7 +201,8 @@ class Chain(ABC, Generic[Kind]):
 
     def write_result(self, folder: Path, caveat: str, *timed: Stage, **scores: object) -> None:
         """Write the scores with all that is needed to repeat them."""
-        training = find_model(self.scored[0], self.task)[1].get("training", {})
+        record = find_model(self.scored[0], self.task)[1]
+        training, scores["losses"] = record.get("training", {}), record.get("losses", {})
         caveats = {caveat, training.get("caveat", "")} - {""}
         if self.source.generated:
             caveats = {"the data is generated"}
@@ -206,6 +214,15 @@ class Chain(ABC, Generic[Kind]):
             "partial": "; ".join(sorted(caveats)),
         }
         write_record(folder / RESULT, {**result, **scores, "evaluation": evaluation, "training": training})
+
+    def parent_results(self, own: Result) -> list[Result]:
+        """The latest scores of the experiment that this one came from, or else those that the docs give."""
+        parent, name = self.settings.parent, self.request.set
+        paths = (self.request.output / name / parent / "eval", PACKAGED / "results" / f"{name}-{parent}.json")
+        found = read_results([path for path in paths if parent and path.exists()][:1])
+        if parent and not found:
+            log.info("To see %s's scores beside these, run: make %s-eval EXP=%s", parent, name, parent)
+        return [each for each in found if each.get("protocol") == own.get("protocol")]
 
     def announce_cost(self) -> None:
         """Say what training will take, before any of it is spent."""

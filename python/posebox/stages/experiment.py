@@ -21,6 +21,7 @@ class Experiment:
     """What both tasks have."""
 
     solver: str
+    parent: str = ""  # the experiment whose scores are shown beside this one's
     stages: tuple[str, ...] = ()
     weights: str = ""  # "hub:NAME" or a caffemodel; without it the net starts from its fillers
     weights_advice: str = ""  # where to get that caffemodel, said when it is missing
@@ -79,28 +80,32 @@ def change_paths(table: dict[str, Any], change: Callable[[Path], str]) -> None:
                 holder[name] = change(Path(holder[name]))
 
 
-def _read_table(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read_table(path: Path, packaged: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     """The file's settings laid over those of its `base`, with its paths relative to where we are."""
     if path.resolve() in children:
         raise PoseboxError(f"{path}: it is its own base")
-    with reading(path, "an experiment"):
+    with reading(path, "an experiment", RuntimeError):  # for deep nesting, and for an unknown ~user
         table = tomllib.loads(read_text(path, "an experiment"))
-    change_paths(table, lambda each: os.path.relpath(path.parent.resolve() / each.expanduser()))
+        change_paths(table, lambda each: os.path.relpath(path.parent.resolve() / each.expanduser()))
     if "base" not in table:
         return table
-    base = _read_table(path.parent / f"{table.pop('base')}.toml", (*children, path.resolve()))
+    file = f"{table.pop('base')}.toml"
+    found = next((each / file for each in (path.parent, packaged) if os.path.isfile(each / file)), None)  # noqa: PTH113
+    if found is None:
+        raise PoseboxError(f"{path}: its base, {file}, is neither beside it nor among the package's")
+    base = _read_table(found, packaged, (*children, path.resolve()))
     for name, value in table.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(name), dict)
         base[name] = base[name] | value if both_tables else value
     return base
 
 
-def read_experiment(kind: type[Kind], path: Path) -> Kind:
-    """Read and check an experiment file."""
+def read_experiment(kind: type[Kind], path: Path, packaged: Path) -> Kind:
+    """Read and check an experiment file. A base that is not beside it is looked for in `packaged`."""
     if not path.is_file():
         known = ", ".join(sorted(each.stem for each in path.parent.glob("*.toml"))) or "none"
         raise PoseboxError(f"{path}: no such experiment. Those beside it: {known}")
-    experiment = load_settings(kind, _read_table(path), path)
+    experiment = load_settings(kind, _read_table(path, packaged), path)
     for row in set(getattr(experiment, "paper_rows", ())) - set(published.TABLE_1):
         raise PoseboxError(
             f"{path}: the paper's Table 1 has no row '{row}'.{suggest(row, published.TABLE_1)}"

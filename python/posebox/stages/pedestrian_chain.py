@@ -1,8 +1,8 @@
 """The chain of the pose model for pedestrians' boxes, which learns from another model's joints."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from posebox.formats.files import digest, digest_files
 from posebox.formats.images import Size, read_image
 from posebox.parallel import batched, thread_map
 from posebox.pose import agreement, dense, metrics
-from posebox.pose.crops import FrameSampler
+from posebox.pose.crops import CropSampler, FrameSampler
 from posebox.pose.estimator import PoseEstimator
 from posebox.pose.photos import Photo
 from posebox.pose.skeleton import FULL_BODY
@@ -47,12 +47,12 @@ class PedestrianChain(PoseChain):
     def photos(self) -> list[Photo]:
         return [Photo.stretched(read_image(person.image), self.frame) for person in self.data.train]
 
-    def sampler(self, *shared: Any) -> FrameSampler:
+    def sampler(self) -> Callable[..., CropSampler]:
         sizes = dense.input_sizes(self.recipe.train)
         least = np.add(self.frame, dense.margin(sizes[dense.IMAGE][0] // sizes[dense.PART_TARGETS][0]))
         if (least > sizes[dense.IMAGE]).any():
             self.recipe.net.fail(f"its image must be at least {least[1]} x {least[0]}, to hold the frame")
-        return FrameSampler(*(*shared, self.settings.frame))
+        return partial(FrameSampler, frame=self.settings.frame)
 
     def _find(self, estimator: PoseEstimator, kept: float) -> np.ndarray:
         """The queries' keypoints, when only the top `kept` of each crop is shown."""
@@ -93,6 +93,7 @@ class PedestrianChain(PoseChain):
                 "cut_off": agreement.by_visibility(cut[..., 2], truth[..., 1] > bottom[:, None]),
             }
             self.draw_examples(folder, people, whole[..., :2], hits.mean(1))
+            self.draw_types(folder, people, whole[..., :2])
             self.write_result(folder, caveat, self.test_poses, images=len(people), scores=scores)
             return {}
 

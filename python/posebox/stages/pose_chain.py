@@ -1,23 +1,25 @@
 """The second half of the pose chain: the S-SVM, the model's folder and its scores."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
+from posebox.chunks import Arrays, in_chunks, joined
 from posebox.datasets.records import Person
 from posebox.errors import PoseboxError
-from posebox.formats.files import digest, digest_files
+from posebox.formats.files import digest, digest_files, read_record, write_record
 from posebox.formats.images import read_image, write_image
+from posebox.formats.model import RECORD, find_model
 from posebox.formats.prototxt import dump
 from posebox.formats.weights import read_weights
 from posebox.parallel import thread_map
 from posebox.pose import ablations
 from posebox.pose.decoder import Decoder
-from posebox.pose.estimator import PoseEstimator, describe, open_scorer
+from posebox.pose.estimator import PoseEstimator, describe, open_scorer, thresholds
 from posebox.pose.graph import Graph
 from posebox.pose.metrics import Protocol, distance
 from posebox.pose.mining import Examples, learn_weights
@@ -25,12 +27,13 @@ from posebox.pose.photos import Photo, read_scene
 from posebox.pose.predictions import read_predictions, write_poses
 from posebox.pose.score_maps import ScoreMaps
 from posebox.pose.search import best_pose
+from posebox.pose.skeleton import Skeleton
 from posebox.progress import track
-from posebox.report.curves import plot_pdj
-from posebox.report.pictures import draw_skeleton, sheet
+from posebox.report.pictures import draw_skeleton, draw_types, sheet
 from posebox.stages.pose_training import PoseTraining
 from posebox.stages.stage import Facts, Stage
 
+CALIBRATED = 200  # validation people, at most, whose scores set the thresholds
 SHOWN = 12  # of the best test images, and of the worst
 
 
@@ -97,10 +100,14 @@ class PoseChain(PoseTraining):
         height = np.percentile((np.nanmax(heights, 1) - np.nanmin(heights, 1)) * scales, 75)
         focus = np.median([person.focus.length if person.focus else 0 for person in self.data.train] * scales)
         record = describe(graph, self.transform, self.settings.search, height, focus, self.frame)
-        self.pack(
-            folder, self.deploy, self.data.caveat, record, ssvm=self.ssvm.facts, patches=self.patch_counts
-        )
-        return {}
+        facts = {"ssvm": self.ssvm.facts, "patches": self.patch_counts}
+        self.pack(folder, self.deploy, self.data.caveat, record, **facts)
+        estimator = PoseEstimator(folder, self.engine)
+        people = [self.data.train[i] for i in np.unique(self.views["val"].photo)[:CALIBRATED]]
+        poses = thread_map(lambda person: estimator.estimate(person.image, person.focus), people)
+        limits = {"thresholds": thresholds([pose.score for pose in track(poses, "thresholds", len(people))])}
+        write_record(folder / RECORD, read_record(folder / RECORD, "a model's record") | limits)
+        return limits
 
     @cached_property
     def model(self) -> Stage:
@@ -124,17 +131,31 @@ class PoseChain(PoseTraining):
             estimator = PoseEstimator(model, self.engine)
             if missing := [joint for joint in self.protocol.joints if joint not in estimator.joint_names]:
                 raise PoseboxError(f"{model}: {self.source.title} needs a model that finds the {missing[0]}")
-            poses = thread_map(lambda person: estimator.estimate(person.image, person.focus), people)
-            write_poses(
-                folder / "poses.json",
-                people,
-                estimator.joint_names,
-                [*track(poses, "test poses", len(people))],
-            )
+
+            def work(some: Sequence[Person]) -> Arrays:
+                poses = [*thread_map(lambda person: estimator.estimate(person.image, person.focus), some)]
+                return {
+                    "keypoints": [pose.keypoints for pose in poses],
+                    "scores": [pose.score for pose in poses],
+                }
+
+            if found := joined(in_chunks(folder, "test poses", people, work, size=32)):
+                poses = zip(found["keypoints"], found["scores"], strict=True)
+                write_poses(folder / "poses.json", people, estimator.joint_names, poses, estimator.threshold)
             return {}
 
         images = [digest_files(person.image for person in people), digest([person.box for person in people])]
-        return self.stage("test_poses", build, *reads, model=fingerprint, images=images, engine=self.engine)
+        inputs = {"model": fingerprint, "images": images, "engine": self.engine}
+        return Stage("test_poses", inputs, tuple(reads), build, self.home, collective=True)
+
+    def draw_types(self, folder: Path, people: list[Person], estimate: np.ndarray) -> None:
+        """Write a picture like the paper's Figure 1, if the model's joints are those that were scored."""
+        record = find_model(self.scored[0])[1]
+        if (skeleton := Skeleton.of(record["skeleton"])).joints == self.protocol.joints:
+            images = [person.image for person in people]
+            write_image(
+                folder / "types.png", draw_types(images, estimate, skeleton, np.array(record["centres"]))
+            )
 
     def draw_examples(
         self, folder: Path, people: list[Person], estimate: np.ndarray, quality: np.ndarray
@@ -163,7 +184,7 @@ class PoseChain(PoseTraining):
             estimate = read_predictions(self.test_poses.folder / "poses.json", people, self.protocol.joints)
             self.draw_examples(folder, people, estimate, -self.errors(estimate, truth))
             scores = self.score(estimate, truth)
-            plot_pdj(folder / "pdj.png", self.source.title, scores["pdj_curves"])
+            self.draw_types(folder, people, estimate)
             self.write_result(folder, caveat, self.test_poses, images=len(people), scores=scores)
             return {}
 

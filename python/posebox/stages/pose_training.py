@@ -1,10 +1,10 @@
 """The first half of the pose chain: from labelled photos to a trained net."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -215,9 +215,9 @@ class PoseTraining(Chain[PoseExperiment]):
             counts=self.patch_counts,
         )
 
-    def sampler(self, *shared: Any) -> CropSampler:
+    def sampler(self) -> Callable[..., CropSampler]:
         """What cuts this set's crops."""
-        return CropSampler(*shared)
+        return CropSampler
 
     def feed(self) -> Feed:
         """A dense net's crops."""
@@ -225,7 +225,7 @@ class PoseTraining(Chain[PoseExperiment]):
         photos = [self.photos[i] for i in people]
         joints = np.array([self.photos[i].locate(self.joints[i]) for i in people])
         sizes = dense.input_sizes(self.recipe.train)
-        sampler = self.sampler(
+        sampler = self.sampler()(
             self.skeleton,
             photos,
             joints,

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from posebox.chunks import Arrays, in_chunks, joined
 from posebox.datasets.records import Crop
 from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
@@ -23,8 +24,7 @@ from posebox.reid.metrics import Labelled
 from posebox.reid.protocols import pool_queries
 from posebox.reid.reranking import reranked_rows
 from posebox.report.pictures import draw_rank_lists
-from posebox.stages.chain import RESULT
-from posebox.stages.chunks import Arrays, in_chunks
+from posebox.report.results import RESULT
 from posebox.stages.reid_training import ReidTraining
 from posebox.stages.stage import Facts, Stage
 
@@ -63,9 +63,15 @@ class ReidChain(ReidTraining):
 
     @cached_property
     def model(self) -> Stage:
-        read_out = {"descriptors": self.settings.descriptors, "relu": self.settings.relu}
         deploy = digest(dump(self.deploy, canonical=True))
-        return self.stage("model", self._pack, self.net, deploy=deploy, **read_out)
+        return self.stage(
+            "model",
+            self._pack,
+            self.net,
+            deploy=deploy,
+            descriptors=self.settings.descriptors,
+            relu=self.settings.relu,
+        )
 
     @cached_property
     def scored_joints(self) -> JointSource:
@@ -97,7 +103,7 @@ class ReidChain(ReidTraining):
                     blob: np.concatenate([batch[blob] for batch in batches]) for blob in model.descriptors
                 }
 
-            found, start = in_chunks(folder, "features", range(len(crops)), work), 0
+            found, start = joined(in_chunks(folder, "features", range(len(crops)), work)), 0
             for split, each in splits.items() if not rank() else ():
                 names, rows = (
                     short_names([crop.image for crop in each]),
@@ -105,7 +111,7 @@ class ReidChain(ReidTraining):
                 )
                 for blob, features in found.items():
                     path = folder / f"{split}-{blob.replace('/', '-')}.h5"
-                    write_features(path, names, features[rows], f"{model.fingerprint}/{blob}")
+                    write_features(path, names, features[rows], model.stamp(blob))
             return {"descriptors": model.descriptors}
 
         _, model, reads = self.scored
@@ -149,7 +155,7 @@ class ReidChain(ReidTraining):
             extras["multi-query"] = self.extraction("box_features", {"boxes": self.data.query_boxes})
         return extras
 
-    def _with_kissme(self, stage: Stage, *splits: Labelled) -> list[Labelled]:
+    def _with_kissme(self, stage: Stage, query: Labelled, gallery: Labelled) -> tuple[Labelled, Labelled]:
         train = self.labelled(stage, "train", self.data.train)
         pairs = metric_learning.cross_camera_pairs(
             train.identities, train.cameras, np.random.default_rng(self.seed)
@@ -157,7 +163,9 @@ class ReidChain(ReidTraining):
         if not all(each.size for each in pairs):
             raise PoseboxError(f"{self.source.title}: KISSME needs training people whom two cameras saw")
         projection = metric_learning.kissme(train.features, *pairs)
-        return [replace(split, features=split.features @ projection) for split in splits]
+        return replace(query, features=query.features @ projection), replace(
+            gallery, features=gallery.features @ projection
+        )
 
     def ranks(self) -> tuple[Ranks, dict[str, int]]:
         """Every row's ranks, and the descriptors' widths."""

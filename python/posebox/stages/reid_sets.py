@@ -64,8 +64,9 @@ class Cuhk03Chain(ReidChain):
         seen = find_model(self.request.model, self.task)[1].get("training", {}) if self.request.model else {}
         if seen.get("people") not in (None, "", self.people):
             raise PoseboxError(
-                f"{self.request.model}: it was trained on {seen['people']}, so it has seen the test people of "
-                f"{self.people}. Each split needs its own model: give EXP, and not MODEL"
+                f"{self.request.model}: it was trained on {seen['people']}, "
+                f"so it has seen the test people of {self.people}. "
+                "Each split needs its own model: give EXP, and not MODEL"
             )
         return self.whole.classic(self.split) if self.classic else self.whole.newer()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from posebox.chunks import Arrays, in_chunks, joined
 from posebox.datasets import market
 from posebox.datasets.records import Crop, ReidSet
 from posebox.engines.feeding import Feed
@@ -36,7 +37,6 @@ from posebox.reid.triplets import (
 )
 from posebox.report.pictures import draw_triplet, sheet
 from posebox.stages.chain import Chain
-from posebox.stages.chunks import Arrays, in_chunks
 from posebox.stages.experiment import ReidExperiment
 from posebox.stages.stage import Facts, Stage
 
@@ -106,7 +106,7 @@ class ReidTraining(Chain[ReidExperiment]):
 
     def _pose_model(self) -> Path:
         name = self.settings.poses.model
-        if not (self.request.experiments / f"{name}.toml").exists():
+        if not self.request.experiment_file(*name.rpartition("/")[::2]).exists():
             return find_model(Path(name), "pose")[0]
         if not (self.request.output / name / "model").exists():
             command = "make {}-train EXP={}".format(*name.split("/", 1))
@@ -139,7 +139,7 @@ class ReidTraining(Chain[ReidExperiment]):
                     batches = thread_map(lambda each: find([*map(read_image, each)]), batched(paths, BATCH))
                     return {"keypoints": np.concatenate([*batches])}
 
-                found = in_chunks(folder, "poses", images, work)
+                found = joined(in_chunks(folder, "poses", images, work))
             if not rank():
                 np.save(folder / "keypoints.npy", found["keypoints"])
             return {"crops": len(crops), "engine": self.engine}

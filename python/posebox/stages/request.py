@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+PACKAGED = Path(__file__).parents[1] / "experiments"
 EXTRAS = ("kissme", "multi-query", "re-ranking")
 
 
@@ -23,3 +24,10 @@ class Request:
     splits: int = 1  # of CUHK03
     extras: tuple[str, ...] | None = None  # in place of the experiment's
     fuse: tuple[Path, ...] = ()  # features files to fuse with the model's on VIPeR
+    beside: Path | None = None  # the folder of the experiment, if it was given as a file
+
+    def experiment_file(self, folder: str, name: str) -> Path:
+        """The user's experiment of a name, or else the package's. It may not exist."""
+        own = [self.beside] if self.beside else []
+        files = [each / f"{name}.toml" for each in (*own, self.experiments / folder, PACKAGED / folder)]
+        return next((f for f in files if f.exists()), next((f for f in files if f.parent.is_dir()), files[0]))

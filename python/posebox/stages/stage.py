@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from posebox.chunks import drop_chunks
 from posebox.engines.launch import rank
 from posebox.formats.files import digest, locked, read_record, replacing, write_record
 from posebox.progress import log
-from posebox.stages.chunks import drop_chunks
 
 Facts = dict[str, Any]
 RECORD = "stage.json"  # written last: a folder without it is unfinished
+BORROWED = ("weights", "net", "ssvm")  # if another experiment has finished the very same, that one is used
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,15 @@ class Stage:
         """The fingerprint of the stamp."""
         return digest(self.stamp)
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         """Where the output is, or will be."""
         if self.shared:
             return self.home.parent / "shared" / self.key
-        return self.home / "runs" / f"{self.name}-{self.key}"
+        own = self.home / "runs" / f"{self.name}-{self.key}"
+        if self.name in BORROWED and not own.exists():
+            return min(self.home.parent.glob(f"*/runs/{own.name}/{RECORD}"), default=own / RECORD).parent
+        return own
 
     @property
     def done(self) -> bool:

@@ -11,6 +11,7 @@ from posebox.errors import suggest
 from posebox.formats.prototxt import Message
 from posebox.formats.schema import enum_name, typed
 from posebox.formats.weights import Shape
+from posebox.limits import MAX_BLOB_VALUES, MAX_NET_BYTES
 
 FILLERS = ("constant", "uniform", "gaussian", "xavier", "msra", "positive_unitball", "bilinear")
 DataShapes = Callable[[Layer], Sequence[Shape]]
@@ -74,6 +75,7 @@ class Plan:
         self._named: dict[str, Param] = {}
         self._unread: set[str] = set()
         self._implicit_losses: set[str] = set()
+        self._bytes = 0
         self.nodes: list[Node] = []
         self.shapes: dict[str, Shape] = {}
 
@@ -137,6 +139,14 @@ class Plan:
             sizes = Sizes([self._inputs.get(top, shape) for top, shape in stated])
         else:
             sizes = rule(layer, *bottoms) if rule else Sizes(self._data_shapes(layer))
+        counts = [prod(shape) for shape in (*sizes.tops, *(shape for shape, _ in sizes.params))]
+        self._bytes += 4 * sum(counts[len(set(layer.tops) & set(layer.bottoms)) :])  # in place takes no more
+        layer.require(
+            max(counts, default=0) <= MAX_BLOB_VALUES, f"a blob may hold at most {MAX_BLOB_VALUES:,} values"
+        )
+        layer.require(
+            self._bytes <= MAX_NET_BYTES, f"by here the net needs more than {MAX_NET_BYTES // 10**9} GB"
+        )
         blobs = len(sizes.params)
         layer.require(len(spec.param) <= blobs, f"it has {len(spec.param)} param entries for {blobs} blob(s)")
         layer.require(len(spec.loss_weight) in (0, len(layer.tops)), "it needs one loss_weight for each top")

@@ -1,0 +1,68 @@
+"""Long jobs over many images, in pieces that outlive a crash and that torchrun's processes share."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from posebox.engines.launch import rank, world_size
+from posebox.formats.files import digest, locked, replacing
+from posebox.progress import track
+
+Item = TypeVar("Item")
+Arrays = dict[str, Any]
+CHUNK = 256  # a whole number of every batch, so that the cuts change no result
+
+
+def _load(path: Path) -> Arrays:
+    while not path.exists():  # it is another process's, and torchrun stops us if that one dies
+        time.sleep(0.1)
+    with np.load(path) as saved:
+        return dict(saved)
+
+
+def in_chunks(
+    folder: Path,
+    label: str,
+    items: Sequence[Item],
+    work: Callable[[Sequence[Item]], Arrays],
+    size: int = CHUNK,
+) -> Iterator[Arrays]:
+    """Do this process's share of the work. The first process then gets every piece's arrays, in order."""
+    paths = {start: folder / "chunks" / f"{start}.npz" for start in range(0, len(items), size)}
+    own = [start for start in list(paths)[rank() :: world_size()] if not paths[start].exists()]
+    with track(None, label, sum(min(size, len(items) - start) for start in own), delay=1) as bar:
+        for start in own:
+            with replacing(paths[start]) as partial:
+                np.savez(partial, **work(items[start : start + size]))
+            bar.update(min(size, len(items) - start))
+    return map(_load, [] if rank() else paths.values())
+
+
+def joined(pieces: Iterable[Arrays]) -> Arrays:
+    """The pieces' arrays, end to end."""
+    held = list(pieces)
+    return {
+        name: np.concatenate([piece.pop(name) for piece in held]) for name in list(held[0] if held else ())
+    }
+
+
+def drop_chunks(folder: Path) -> None:
+    """Once what they were for is whole."""
+    shutil.rmtree(folder / "chunks", ignore_errors=True)
+
+
+@contextmanager
+def job(output: Path, inputs: object) -> Iterator[Path]:
+    """A hidden folder for the pieces of a user's file, named after their inputs. It goes when the job ends."""
+    scratch = output.with_name(f".{output.name}.work")
+    if rank():
+        yield scratch / digest(inputs)
+        return
+    with locked(output.with_name(f".{output.name}.lock")):
+        yield scratch / digest(inputs)
+        shutil.rmtree(scratch, ignore_errors=True)

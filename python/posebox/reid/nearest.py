@@ -1,0 +1,38 @@
+"""Searching a features file of any size, a block at a time."""
+
+from pathlib import Path
+
+import numpy as np
+
+from posebox.reid.features import open_features, read_block
+from posebox.reid.metrics import distance_rows
+
+BLOCK_VALUES = 1 << 24  # of each file's features, held at once
+
+
+def _merge(rows: np.ndarray, squares: np.ndarray, start: int, found: np.ndarray) -> None:
+    """Take a block's distances into one query's best so far, in place."""
+    count = min(len(rows), len(found))
+    bar = squares[-1] if np.isfinite(squares[-1]) else np.partition(found, count - 1)[count - 1]
+    if len(near := np.flatnonzero(found <= bar)):
+        merged = np.concatenate([squares, found[near]])
+        order = np.argsort(merged, kind="stable")[: len(rows)]
+        rows[:], squares[:] = np.concatenate([rows, start + near])[order], merged[order]
+
+
+def nearest(queries: Path, gallery: Path, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's `count` nearest rows of a gallery, and their distances. Ties keep the gallery's order."""
+    with open_features(queries) as file:
+        sought = len(file["features"])
+    with open_features(gallery) as file:
+        total, width = file["features"].shape
+    shape, step = (sought, min(count, total)), max(1, BLOCK_VALUES // width)
+    rows, squares = np.zeros(shape, int), np.full(shape, np.inf, np.float32)
+    for first in range(0, sought, step):
+        some = read_block(queries, slice(first, first + step))
+        for start in range(0, total, step):
+            block = read_block(gallery, slice(start, start + step))
+            for index, found in enumerate(distance_rows(some, block), first):
+                _merge(rows[index], squares[index], start, found)
+        squares[first : first + step] += np.einsum("ij,ij->i", some, some)[:, None]
+    return rows, np.sqrt(np.maximum(squares, 0))

@@ -1,0 +1,65 @@
+"""What this machine has, found without installing or unpacking anything."""
+
+import platform
+import subprocess
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from posebox.datasets import inria, lsp, market_joints
+from posebox.datasets.source import Source
+from posebox.engines.caffe_install import cache_prefix, caffe_command, is_packaged, own_caffe
+from posebox.engines.interface import default_engine, gpu_name
+from posebox.errors import PoseboxError
+from posebox.formats.model import RECORD, SHIPPED, weights_file
+from posebox.stages.catalogue import SETS
+from posebox.stages.machine import hardware, has_bfloat16
+
+
+def _caffe() -> str:
+    if not own_caffe() and not (cache_prefix() / "installed").exists():
+        later = "installed on first use, or by: posebox install-caffe"
+        return later if is_packaged() else "not packaged for this platform; set CAFFE_PYTHON to your own"
+    try:
+        command = caffe_command()
+    except PoseboxError as error:
+        return str(error)
+    probe = subprocess.run(
+        [*command, "-c", "import caffe; print(caffe.__version__)"], capture_output=True, text=True
+    )
+    found = probe.stderr.strip().splitlines()[-1:] if probe.returncode else [probe.stdout.strip()]
+    return f"{'BROKEN: ' * bool(probe.returncode)}{''.join(found)}, in {command[0]}"
+
+
+def _data_set(source: Source, given: Path | None, data: Path) -> str:
+    path = source.locate(given, data)
+    if path is None or not path.exists():
+        return f"not found: put it at {data / source.names[0]}, or set {source.variable}"
+    if (
+        path.is_dir()
+        and source is not inria.SOURCE
+        and not (source.top_folder(path) / source.marker).exists()
+    ):
+        return f"{path} has no {source.marker}"
+    return str(path)
+
+
+def survey(data: Path, paths: Mapping[str, Path]) -> dict[str, dict[str, str]]:
+    """Under each heading, each thing's state."""
+    sources = [*(source for _, source in SETS.values()), lsp.EXTENDED, inria.SOURCE, market_joints.SOURCE]
+    models = sorted(record.parent for record in SHIPPED.glob(f"*/{RECORD}"))
+    return {
+        "Machine": {
+            "posebox": f"{version('posebox')}, on Python {platform.python_version()}",
+            "processor": hardware(""),
+            "GPU": gpu_name() or "none that PyTorch can use",
+            "mixed precision": "yes" if has_bfloat16() else "no: training runs in float32",
+        },
+        "Engines": {"torch": version("torch"), "caffe": _caffe(), "default for the papers": default_engine()},
+        "Shipped models": {each.name: f"{weights_file(each).stat().st_size / 1e6:.1f} MB" for each in models},
+        "Data sets": {
+            source.title: _data_set(source, paths.get(source.variable), data)
+            for source in sources
+            if source.names and not source.generated
+        },
+    }

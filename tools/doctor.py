@@ -1,0 +1,21 @@
+"""Show the engines, the GPU, the models and the data sets that posebox finds here."""
+
+from argparse import ArgumentParser
+
+from posebox.command import DATA_SETS, add_variables, reporting
+
+
+@reporting()
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    add_variables(parser, "DATA", *DATA_SETS)
+    options = vars(parser.parse_args())
+    from posebox.stages.survey import survey
+
+    paths = {name: options[name.lower()] for name in DATA_SETS if options[name.lower()]}
+    for heading, lines in survey(options["data"], paths).items():
+        print(heading, *(f"  {name:28}{state}" for name, state in lines.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
