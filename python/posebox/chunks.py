@@ -58,7 +58,7 @@ def drop_chunks(folder: Path) -> None:
 
 @contextmanager
 def job(output: Path, inputs: object) -> Iterator[Path]:
-    """A hidden folder for the pieces of a user's file, named after their inputs. It goes when the job ends."""
+    """A hidden folder for the pieces of a user's file, named after their inputs. It goes at the end."""
     scratch = output.with_name(f".{output.name}.work")
     if rank():
         yield scratch / digest(inputs)

@@ -16,7 +16,7 @@ from posebox.formats.weights import Weights
 from posebox.pose.skeleton import Skeleton
 from posebox.pose.sliding import PatchNet, make_sliding, receptive_field
 
-TILE = 48  # cells a side: only one tile's class scores exist at a time
+TILE = 64  # cells a side: only one tile's class scores exist at a time
 WINDOW_TILE = 16  # the same when each window is run separately
 BARRED = -1e4  # a log-probability that no pose would choose
 LOG_FLOOR = float(np.log(np.finfo(np.float32).tiny))

@@ -16,11 +16,16 @@ RETINEX_SIGMAS = (5, 20)
 
 
 def retinex(image: np.ndarray) -> np.ndarray:
-    """Each pixel's logarithm less that of its surround, at two scales, stretched to run from 0 to 1."""
+    """From 0 to 1, with each pixel's brightness replaced by its stretched log-ratio to its surround's.
+
+    The authors' Retinex is only a binary. Ours keeps hue and saturation.
+    """
     pixels = image.astype(np.float32) + 1
-    ratios = np.sum([np.log(pixels / cv2.GaussianBlur(pixels, (0, 0), s)) for s in RETINEX_SIGMAS], 0)
+    light = pixels.mean(2)
+    ratios = np.sum([np.log(light / cv2.GaussianBlur(light, (0, 0), s)) for s in RETINEX_SIGMAS], 0)
     low, high = np.percentile(ratios, [1, 99]).astype(np.float32)
-    return np.clip((ratios - low) / max(high - low, np.float32(1e-3)), 0, 1)
+    evened = 1 + 255 * np.clip((ratios - low) / max(high - low, np.float32(1e-3)), 0, 1)
+    return pixels * np.minimum(evened / light / 256, 1 / pixels.max(2))[..., None]
 
 
 def siltp(grey: np.ndarray, radius: int) -> np.ndarray:

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Plan
+from posebox.engines.pytorch import prepared, spectral
 from posebox.engines.pytorch.call import Call
 from posebox.engines.pytorch.device import Team, in_layout
 from posebox.engines.pytorch.layers import FUNCTIONS
 from posebox.engines.pytorch.normalisation import stored_statistics
 
 WeightsOf = Callable[[Node], list[Tensor]]
-Folded = dict[Layer, list[Tensor]]  # by the last layer that is folded in
+Folded = dict[object, Any]  # folded weights by their last layer, and prepared convolutions
 # These make a new tensor that their gradient does not need, so the next layer may overwrite it.
 _FRESH = ("Convolution", "Deconvolution", "InnerProduct", "BatchNorm", "Scale", "Eltwise")
 
@@ -30,6 +33,11 @@ class Step:
     relu: bool = False
     adds_in_place: bool = False
     frees: list[str] = field(default_factory=list)  # the blobs that no later step reads
+
+    @cached_property
+    def spectral(self) -> bool:
+        """Whether, at these sizes, its convolution is prepared as spectra."""
+        return spectral.suits(self.node)
 
     def absorb(self, node: Node, fold: bool) -> bool:
         """Take in the next layer, if that gives the same values."""
@@ -96,6 +104,7 @@ class Program:
         self, plan: Plan, keep: Sequence[str], weights_of: WeightsOf, fold: bool, folded: Folded
     ) -> None:
         self._keep, self._weights_of, self._folded = keep, weights_of, folded
+        self._fold = fold
         self.steps: list[Step] = []
         for node in _needed(plan, keep):
             if not (self.steps and self.steps[-1].absorb(node, fold)):
@@ -114,6 +123,19 @@ class Program:
             self._folded[last] = step.weights(self._weights_of)
         return self._folded[last]
 
+    def _apply(self, step: Step, bottoms: list[Tensor], team: Team, generator: torch.Generator) -> Any:
+        node = step.node
+        if self._fold and prepared.suits(node, bottoms[0]):
+            key = (node.layer, (step.scale or step.norm or node).layer, step.relu, step.spectral)
+            if key not in self._folded:
+                self._folded[key] = prepared.prepare(node, step.weights(self._weights_of), step.relu)
+            return self._folded[key](node, bottoms[0])
+        if step.adds_in_place:
+            result: Any = bottoms[1].add_(bottoms[0])
+        else:
+            result = FUNCTIONS[node.layer.type](Call(node, self._weights(step), team, generator), *bottoms)
+        return (result if isinstance(result, Tensor) else result[0]).relu_() if step.relu else result
+
     def run(
         self, inputs: Mapping[str, Tensor], team: Team, generator: torch.Generator
     ) -> tuple[list[Tensor], Tensor]:
@@ -124,13 +146,10 @@ class Program:
             bottoms = [blobs[name] for name in _reads(layer)]
             for place, propagates in enumerate(layer.spec.propagate_down[: len(bottoms)]):
                 bottoms[place] = bottoms[place] if propagates else bottoms[place].detach()
-            call = Call(step.node, self._weights(step), team, generator)
-            result = (
-                bottoms[1].add_(bottoms[0]) if step.adds_in_place else FUNCTIONS[layer.type](call, *bottoms)
-            )
+            result = self._apply(step, bottoms, team, generator)
             tops = [result] if isinstance(result, Tensor) else result
             for name, top, weight in zip(layer.tops, tops, step.node.loss_weights, strict=True):
-                blobs[name] = top.relu_() if step.relu else top
+                blobs[name] = top
                 if weight:
                     loss = loss + weight * top.sum()
             for name in step.frees:
