@@ -19,7 +19,7 @@ define HELP
 Start here
   make demo                    both papers on generated data, in a few minutes
   make test                    the tests (make lint: ruff and mypy)
-  make bench                   time the two engines side by side
+  make bench                   time each stage beside its peer (bench-stages), and the engines (bench-engines)
   make gpu-check               check a GPU against the CPU, and time each net on it
   make setup                   make .venv; the other targets do this when they need it
 
@@ -31,25 +31,38 @@ Pose (EXP: paper, fast, and on LSP small)
   make buffy-eval              a FLIC model on Buffy
   make own-train own-eval      your own labels and skeleton, named in experiments/own/EXP.toml
 
-Re-identification on Market-1501 (EXP: paper, paper-alexnet, fast, and more in experiments/market/)
+Re-identification (EXP: paper, fast, light, and more in experiments/market/)
   make market-train            market-weights, market-train-poses > market-triplets > market-net > market-model
-  make market-eval             market-test-poses > market-features > CMC and mAP
+  make market-eval             market-test-poses > market-features > CMC and mAP; without EXP, of the shipped model
+  make market-ablations        the paper's Table 1 and Figures 7 to 9, on the light net unless EXP is given
+  make viper-eval              a Market model on VIPeR: alone, with Mirror and MFA, and fused with LOMO
+  make cuhk03-train cuhk03-eval
+  make own-reid-train own-reid-eval CROPS=path
+                               your own crops: a folder for each person, or a CSV of path, person, camera
+  make pedestrian-train pedestrian-eval
+                               the pose model that gives the crops their joints
+
+Your own ablation
+  posebox new-experiment market/light mine; edit experiments/market/mine/net.prototxt; make market-eval EXP=mine
 
 Variables
   EXP=name                     the experiment (paper). With it, an -eval target trains what is missing
   ENGINE=caffe|torch           what runs the nets (the experiment's choice)
-  TORCHRUN="options"           train data-parallel on the torch engine, as in --nproc-per-node=4
+  TORCHRUN="options"           share training, poses and features among processes, as in --nproc-per-node=4
   ITERS=n                      a shorter schedule, with its steps scaled to match
   LIMIT=n                      a seeded subset of n images; the result is labelled partial
   MODEL=folder                 evaluate this model, or a shipped one by its name; train nothing
-  LSP= LSPET= INRIA= FLIC= BUFFY= MARKET=
+  EXTRAS=all                   further rows: any of kissme,multi-query,re-ranking
+  SPLITS=n                     how many of CUHK03's 20 splits to train and score (1)
+  FUSE=features.h5             another descriptor to fuse on VIPeR
+  LSP= LSPET= INRIA= FLIC= BUFFY= MARKET= MARKET_JOINTS= CUHK03= VIPER=
                                a data set's folder or archive (default: in data/)
   OUTPUT=folder                where everything is written (output)
   CAFFE_PYTHON=python          your own pycaffe, in place of the packaged one
   PYTHON=python                your own environment, in place of .venv
 endef
 
-.PHONY: help setup demo test lint bench gpu-check
+.PHONY: help setup demo test lint bench bench-stages bench-engines gpu-check
 help:
 	@: $(info $(HELP))
 
@@ -70,15 +83,18 @@ setup: .venv/installed
 	@touch $@
 
 test: $(READY)
-	$(RUN) -m pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(RUN) -m pytest --numprocesses=2 --dist=loadfile
 
 lint: $(READY)
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 
-bench: $(READY)
-	@$(RUN) bench/time_engines.py --out "$$OUTPUT"
+bench:
+	@$(MAKE) --keep-going bench-stages bench-engines
+
+bench-stages bench-engines: bench-%: $(READY)
+	@$(RUN) bench/time_$*.py --out "$$OUTPUT"
 
 gpu-check: $(READY)
 	@$(RUN) bench/check_gpu.py

@@ -12,7 +12,7 @@ from posebox.command import reporting, user_path
 from posebox.engines.net import Net
 from posebox.formats.files import write_record
 from posebox.progress import log
-from posebox.report.tables import bench_table
+from posebox.report.speed_tables import bench_table
 from posebox.stages.machine import hardware
 
 TARGETS = {"resnet50": 2.2, "resnet18": 3.0, "paper36": 1.0}  # times Caffe's speed

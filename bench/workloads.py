@@ -78,16 +78,18 @@ WORKLOADS = {
     "paper54": Workload("54x54 patch net", "pose/paper54"),
     "small": Workload("Small patch net", "pose/small"),
     "fast": Workload("Dense pose net", "pose/fast"),
+    "light": Workload("Light PBF", "reid/light"),
+    "pbf": Workload("Fast PBF", "reid/fast"),
 }
 
 
-def race(contenders: Mapping[str, Work], rounds: int) -> dict[str, float]:
-    """Each one's median seconds after a warm-up. They take turns, so a busy spell slows them all."""
+def race(contenders: Mapping[str, Work], rounds: int, warm: bool = True) -> dict[str, float]:
+    """Each one's median seconds, after any warm-up. They take turns, so a busy spell slows them all."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm):
         for name, work in contenders.items():
             time.sleep(0.1)  # the last one's threads spin for a while before they sleep
             start = time.perf_counter()
             work()
             times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+    return {name: statistics.median(each[warm:]) for name, each in times.items()}

@@ -1,17 +1,23 @@
 """What the tests share."""
 
+import io
+import logging
 import os
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
+from posebox.datasets.figures import Outfit, draw_figure, random_pose
 from posebox.engines.caffe_install import caffe_command, is_packaged, own_caffe
 from posebox.engines.interface import load_engine
 from posebox.formats.weights import write_weights
+from posebox.progress import log
+from posebox.tools import cli
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -44,7 +50,33 @@ def make(*targets, ok=True, **variables):
 
 
 def posebox(*arguments, ok=True):
-    return run(sys.executable, "-c", "from posebox.tools.cli import main; main()", *arguments, ok=ok)
+    return run(sys.executable, "-m", "posebox.tools.cli", *arguments, ok=ok)
+
+
+def command(*arguments, ok=True):
+    """`posebox ...` within this process, which is quicker. Gives what it printed, its errors included."""
+    printed, free = io.StringIO(), {k: v for k, v in os.environ.items() if k not in _MAKE_VARIABLES}
+    with (
+        patch.object(sys, "argv", ["posebox", *map(str, arguments)]),
+        patch.dict(os.environ, free, clear=True),
+        patch.object(log, "handlers", []),
+        redirect_stdout(printed),
+        redirect_stderr(printed),
+    ):
+        try:
+            status = cli.main()
+        except SystemExit as stop:
+            status = stop.code
+        log.setLevel(logging.NOTSET)
+    assert (not status) == ok, f"{printed.getvalue()}{status}"
+    return f"{printed.getvalue()}{status or ''}"
+
+
+def figure_photo(seed=0, tall=130, size=(120, 160)):
+    """A generated person in the middle of a photo, and their joints."""
+    rng = np.random.default_rng(seed)
+    joints = random_pose(rng, 0.2) * tall + np.divide(size, 2)
+    return draw_figure(joints, tall, Outfit.random(rng), size, rng), joints
 
 
 def caffe_binary():

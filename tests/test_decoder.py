@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from helpers import ROOT
 from posebox.pose.ablations import unary_only, without_idprs
 from posebox.pose.decoder import Decoder
 from posebox.pose.graph import Graph
@@ -69,3 +70,23 @@ def test_unary_only_puts_each_part_in_its_own_best_cell():
     graph = unary_only(full, rng.normal(size=(20, 50, 2)))
     x, y = Decoder(graph).decode(graph.sees(maps))[1].cells.T
     np.testing.assert_array_equal(7 * y + x, maps.unary.reshape(26, -1).argmax(1))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_bounds_lose_nothing_that_the_textbook_finds(monkeypatch, seed):
+    """From flat maps, where the bounds cut little, to peaked ones, where they cut nearly all."""
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    from textbook import TextbookDecoder
+
+    rng = np.random.default_rng(seed)
+    types, size = rng.integers(1, 6), rng.integers(1, 30, 2)
+    graph = Graph.starting(FULL_BODY, rng.normal(0, 2, (50, types, 2)), stiffness=10 ** rng.uniform(-2, 0.5))
+    graph.weights[:] += rng.normal(0, 0.002, len(graph.weights)) * ~graph.must_be_positive()
+    maps = ScoreMaps(
+        *(-rng.gamma(1 + seed, size=(*axes, *size)).astype("f4") for axes in ((26,), (50, types)))
+    )
+    decoder, expected = Decoder(graph), TextbookDecoder(graph).decode(maps)[0]
+    score, pose = decoder.decode(maps)
+    assert [score, graph.features(maps, pose) @ graph.weights] == pytest.approx([expected] * 2, rel=1e-5)
+    assert decoder.beat(maps, score + 1e-3) is None
+    assert decoder.beat(maps, score - 1e-3)[0] == score

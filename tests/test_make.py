@@ -167,7 +167,8 @@ def test_torchrun_trains_through_make(demo, tmp_path):
         ),
         ("lsp-train", {"EXP": "smal"}, ["smal.toml: no such experiment", "small"]),
         ("lsp-train", {"ENGINE": "jax"}, ["no engine 'jax'"]),
-        ("market-eval", {}, ["no trained model", "make market-eval EXP=paper"]),
+        ("cuhk03-eval", {}, ["no trained model", "make cuhk03-eval EXP=paper"]),
+        ("market-eval", {}, ["Market-1501 is not in", "set MARKET"]),
         ("market-train", {"EXP": "paper-alexnet"}, ["bvlc_alexnet.caffemodel: no such caffemodel", "BVLC"]),
     ],
 )

@@ -1,6 +1,7 @@
 """CUHK03, VIPeR and a user's own crops, through Make, on generated files of the real structure."""
 
 import json
+import re
 import shutil
 
 import h5py
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from helpers import ROOT, make, write_cpm
+from helpers import ROOT, command, make, write_cpm
 from posebox import Embedder, PoseboxError
 from posebox.datasets import cuhk03, demo, lsp, market, own_crops
 from posebox.datasets.figures import random_pose
@@ -31,15 +32,22 @@ def site(tmp_path_factory):
     return root
 
 
-def run(site, target, settings="", name="paper", **variables):
+def run(site, target, settings="", name="paper", by_make=False, ok=True, **variables):
     """Make a target, with an experiment of these settings. Gives the result and what was printed."""
-    folder = target.rpartition("-")[0]
+    folder, _, stage = target.rpartition("-")
     if settings:
         (site / f"experiments/{folder}/{name}.toml").write_text(f'base = "paper"\n{settings}')
     places = {"DATA": site, "OUTPUT": site / "output", "EXPERIMENTS": site / "experiments"}
-    done = make(target, **places | {"EXP": name, "ITERS": 8} | variables)
-    path = site / f"output/{folder}/{name or 'given'}/{target.rpartition('-')[2]}/result.json"
-    return json.loads(path.read_text()) if path.exists() else None, done.stdout + done.stderr
+    variables = places | {"EXP": name, "ITERS": 8} | variables
+    if by_make:
+        printed = make(target, **variables).stdout
+    else:
+        options = (f"--{key.lower()}={value}" for key, value in variables.items())
+        printed = command(
+            {"eval": "evaluate-model", "ablations": "ablate-model"}[stage], folder, *options, ok=ok
+        )
+    path = site / f"output/{folder}/{name or 'given'}/{stage}/result.json"
+    return json.loads(path.read_text()) if path.exists() else None, printed
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +96,7 @@ def test_cuhk03s_images_and_splits_are_read_as_written(site, cuhk, tmp_path):
 
 
 def test_each_cuhk03_split_is_scored_by_its_own_model(site, cuhk):
-    result, printed = run(site, "cuhk03-eval", SPLITS=2, EXTRAS="kissme")
+    result, printed = run(site, "cuhk03-eval", by_make=True, SPLITS=2, EXTRAS="kissme")
     assert result["protocol"] == "detected, single shot, 2 of 20 splits"
     assert "where CUHK03 has 1467" in printed
     assert result["scores"]["pie, KISSME"]["rank5"] == 100  # a gallery has four people
@@ -107,7 +115,7 @@ def test_viper_trains_on_market_and_fuses_any_features(site):
         names.append(f"cam_{'ab'[crop.camera - 1]}/{index // 2:03d}_90.bmp")
         write_image(site / "viper" / names[-1], read_image(crop.image))
     write_features(site / "mine.h5", names[::-1], rng.random((len(names), 9)), "")
-    result, _ = run(site, "viper-eval", FUSE=site / "mine.h5")
+    result, _ = run(site, "viper-eval", by_make=True, FUSE=site / "mine.h5")
     assert result["training"]["experiment"] == "market/paper"
     assert result["scores"]["LOMO alone, XQDA"]["rank1"] > 40  # chance is 8
     assert result["scores"]["pie + LOMO + mine.h5, Mirror and MFA"]["rank1"] > 30
@@ -160,3 +168,25 @@ def test_a_csv_and_folders_give_the_same_set(site, tmp_path):
     assert [c.image for c in by_folder.query] == [c.image for c in by_table.query]
     assert not {c.identity for c in by_table.train} & {c.identity for c in by_table.gallery}
     assert len(by_table.train) + len(by_table.gallery) == 60
+
+
+def test_an_edited_experiment_reuses_the_poses_and_is_set_beside_its_parent(site):
+    run(site, "market-eval")
+    options = ["market/paper", "mine", "--experiments", site / "experiments"]
+    assert "make market-eval EXP=mine" in command("new-experiment", *options)
+    assert "already there" in command("new-experiment", *options, ok=False)
+    assert "== net" not in run(site, "market-eval", name="mine")[1]  # unedited, it borrows its parent's
+
+    net = site / "experiments/market/mine/net.prototxt"
+    net.write_text(net.read_text().replace("num_output: 14", "num_output: 20"))
+    _, printed = run(site, "market-eval", name="mine")
+    assert re.findall(r"== (\w+)", printed) == ["net", "model", "features", "eval"]
+    page = (site / "output/market/mine/eval/index.html").read_text()
+    assert all(f"{name}, 8 of" in text for name in ("mine", "paper") for text in (printed, page))
+    assert page.count("data:image/") == 4  # CMC and loss; the best and the worst
+
+    both = [site / "output/market" / name for name in ("mine", "paper")]
+    assert command("compare", *both, "--out", site / "both.html").count("(pie)") == 2
+    assert "cannot share a table" in command(
+        "compare", both[0], ROOT / "experiments/results/lsp-fast.json", ok=False
+    )

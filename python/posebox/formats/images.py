@@ -23,7 +23,7 @@ Size = tuple[int, int]  # width, height
 def read_image(path: Path, grey: bool = False) -> np.ndarray:
     """Decode an image as it is displayed."""
     with reading(path, "an image"):
-        data = np.fromfile(path, np.uint8)
+        data = np.frombuffer(path.read_bytes(), np.uint8)
     try:
         image = cv2.imdecode(data, cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR) if data.size else None
     except cv2.error as error:

@@ -6,18 +6,24 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
 
 from posebox.errors import reading
 
-_ERRORS = (KeyError, IndexError, TypeError, MatReadError, zlib.error)
+_ERRORS = (KeyError, IndexError, TypeError, NotImplementedError, zlib.error)
+
+
+def _load(path: Path, **options: object) -> dict:
+    """The variables of a file that is older than v7.3."""
+    from scipy.io.matlab import MatReadError, loadmat  # slow to import, and most commands read no such file
+
+    with reading(path, "a MATLAB file", MatReadError), path.open("rb") as file:
+        return loadmat(file, **options)
 
 
 def read_structs(path: Path, name: str = "") -> list[dict]:
     """A struct array of a .mat file that is older than v7.3: the named one, or else the first."""
-    with reading(path, "a MATLAB file", NotImplementedError, *_ERRORS), path.open("rb") as file:
-        variables = loadmat(file, simplify_cells=True)
+    with reading(path, "a MATLAB file", *_ERRORS):
+        variables = _load(path, simplify_cells=True)
         return as_list(variables[name or [each for each in variables if each[0] != "_"][0]])  # noqa: RUF015
 
 
@@ -28,8 +34,8 @@ def as_list(structs: dict | list[dict]) -> list[dict]:
 
 def read_strings(path: Path, name: str) -> list[str]:
     """A cell array of text, from a .mat file that is older than v7.3."""
-    with reading(path, "a MATLAB file", NotImplementedError, *_ERRORS), path.open("rb") as file:
-        return [*map(str, np.ravel(loadmat(file, simplify_cells=True)[name]))]
+    with reading(path, "a MATLAB file", *_ERRORS):
+        return [*map(str, np.ravel(_load(path, simplify_cells=True)[name]))]
 
 
 def _first(variables: Mapping, names: Sequence[str]) -> np.ndarray:
@@ -42,5 +48,4 @@ def read_matrix(path: Path, *names: str) -> np.ndarray:
         if h5py.is_hdf5(path):
             with h5py.File(path) as file:
                 return _first(file, names).T
-        with path.open("rb") as file:
-            return _first(loadmat(file, variable_names=names), names)
+        return _first(_load(path, variable_names=names), names)

@@ -68,7 +68,7 @@ class PoseEstimator:
     def __init__(self, model: str | Path = "lsp", engine: str = "torch") -> None:
         folder, record = model_files.find_model(Path(model), "pose")
         self.folder, self.engine = folder, engine
-        with reading(folder / model_files.RECORD, "a pose model", KeyError, TypeError):
+        with reading(folder / model_files.RECORD, "a pose model", KeyError, TypeError, IndexError):
             self.skeleton = Skeleton.of(record["skeleton"])
             graph = Graph(self.skeleton, np.array(record["centres"]), np.array(record["weights"]))
             self.decoder, self.search = Decoder(graph), load_settings(Search, record["search"], folder)
@@ -76,6 +76,12 @@ class PoseEstimator:
             self.frame, limits = record.get("frame") or (), record.get("thresholds", {})
             self.threshold, self._sure = limits.get("found", -np.inf), limits.get("sure", np.inf)
             transform, types = Transform(**record["transform"]), graph.centres.shape[1]
+            if not 8 <= self.person_height <= 4096 or graph.centres.shape != (
+                len(self.skeleton.edges),
+                types,
+                2,
+            ):
+                raise ValueError("its person_height or its centres do not fit a skeleton")
         self.joint_names = self.skeleton.joints
         deploy, weights = model_files.read_net(folder), read_weights(model_files.weights_file(folder))
         self.scorer = open_scorer(

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from posebox.datasets.records import DISTRACTOR, JUNK
 
 RANKS = (1, 5, 10, 20)
-_BLOCK_DISTANCES = 1 << 24
+_BLOCK_DISTANCES, _LEAST_ROWS = 1 << 23, 128  # with fewer rows, the product would wait on memory
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Labelled:
 def distance_rows(query: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
     """Each query's squared distances to the gallery, less its own squared length, a block at a time."""
     lengths = np.einsum("ij,ij->i", gallery, gallery)
-    rows = max(1, _BLOCK_DISTANCES // len(gallery))
+    rows = max(_LEAST_ROWS, _BLOCK_DISTANCES // len(gallery))
     for start in range(0, len(query), rows):
         block = (-2 * query[start : start + rows]) @ gallery.T
         block += lengths
@@ -37,10 +38,23 @@ def good_and_junk(identity: int, camera: int, gallery: Labelled) -> tuple[np.nda
     return same & ~junk, junk
 
 
+@njit(cache=True, nogil=True)
 def match_ranks(distances: np.ndarray, good: np.ndarray, junk: np.ndarray) -> np.ndarray:
-    """The 1-based ranks of the true matches once junk is removed. Ties keep the gallery's order."""
-    near = np.flatnonzero((distances <= distances[good].max(initial=-np.inf)) & ~junk)  # no others matter
-    return np.flatnonzero(good[near[np.argsort(distances[near], kind="stable")]]) + 1
+    """The 1-based ranks of the true matches once junk is removed. Ties keep the gallery's order.
+
+    Only the matches are sorted. Every other crop is counted in the gap between the two that it falls in.
+    """
+    matches = np.flatnonzero(good)
+    matches = matches[np.argsort(distances[matches], kind="mergesort")]
+    bars, counts = distances[matches], np.zeros(len(matches) + 1, np.int64)
+    for index in range(len(distances) if len(matches) else 0):
+        distance = distances[index]
+        if distance <= bars[-1] and not junk[index]:
+            gap = 0
+            for match in range(len(bars)):  # there are few, and a loop without branches beats bisection
+                gap += (bars[match] < distance) | ((bars[match] == distance) & (matches[match] < index))
+            counts[gap] += 1
+    return np.cumsum(counts[:-1])
 
 
 def average_precisions(ranks: np.ndarray) -> tuple[float, float]:

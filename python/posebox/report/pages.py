@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 from posebox.formats.files import read_record, read_text
-from posebox.report.tables import Result, bench_table, markdown, result_tables
+from posebox.report.speed_tables import bench_table, stage_table
+from posebox.report.tables import Result, markdown, result_tables
 
-_BLOCK = re.compile(r"(<!-- (scores|runs|bench): (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- (scores|runs|bench|speed): (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def _minutes(seconds: float) -> str:
@@ -31,7 +32,7 @@ def _tables(kind: str, paths: list[Path]) -> str:
     if kind == "runs":
         headings = ["result", "engine", "trained on", "steps x batch", "net training", "scoring"]
         return markdown([headings, *map(_run, results)], text_columns=3)
-    return bench_table(results) if kind == "bench" else result_tables(results)
+    return {"bench": bench_table, "speed": stage_table, "scores": result_tables}[kind](results)
 
 
 def fill_tables(page: Path, results: Path) -> str:

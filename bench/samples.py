@@ -1,0 +1,67 @@
+"""The benchmark's inputs: training images of the real sets where data/ has them, or else generated ones."""
+
+from itertools import cycle, islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+from measure import ROOT
+
+from posebox.datasets import demo, lsp, market
+from posebox.formats.images import list_images, read_image, resize, write_image
+from posebox.reid.metrics import Labelled
+
+_REAL = {"photos": (lsp.SOURCE, "images"), "crops": (market.SOURCE, "bounding_box_train")}
+
+
+def origin(kind: str) -> Path | None:
+    """The folder of real photos or crops, if there is one."""
+    source, folder = _REAL[kind]
+    root = source.locate(None, ROOT / "data")
+    return source.top_folder(root) / folder if root and root.is_dir() else None
+
+
+def images(kind: str, count: int, scratch: Path) -> list[Path]:
+    """Some "photos" or "crops"."""
+    if not (folder := origin(kind) or scratch / kind).exists():
+        (demo.write_pose_set if kind == "photos" else demo.write_reid_set)(
+            folder, 100, np.random.default_rng(0)
+        )
+    return list(islice(cycle(list_images(folder)[:1000]), count))
+
+
+def folder_of(kind: str, count: int, scratch: Path) -> Path:
+    """The same in a folder of their own."""
+    (folder := scratch / f"{count}-{kind}").mkdir(exist_ok=True)
+    for index, path in enumerate(images(kind, count, scratch)):
+        (folder / f"{index}.jpg").write_bytes(path.read_bytes())
+    return folder
+
+
+def large_photo(scratch: Path, with_person: bool) -> Path:
+    """12 megapixels of blurred blotches, and maybe a person a fifth as tall as the photo is wide."""
+    rng, path = np.random.default_rng(0), scratch / f"large-{with_person}.jpg"
+    photo = cv2.resize(
+        rng.integers(60, 200, (30, 40, 3), np.uint8), (4000, 3000), interpolation=cv2.INTER_CUBIC
+    )
+    if with_person:
+        person = read_image(images("photos", 1, scratch)[0])
+        person = resize(person, 1000 * person.shape[1] // len(person), 1000)
+        photo[1500:2500, 600 : 600 + person.shape[1]] = person
+    write_image(path, photo + rng.integers(6, size=photo.shape, dtype=np.uint8))
+    return path
+
+
+def features(queries: int, gallery: int, width: int = 512) -> list[Labelled]:
+    """Noisy views of 750 people by six cameras, about as hard as Market-1501; beyond 20,000, strangers."""
+    rng, splits = np.random.default_rng(0), []
+    people = rng.standard_normal((751, width), np.float32) * np.sign(np.arange(751))[:, None].astype(
+        np.float32
+    )
+    for count in (queries, gallery):
+        identities = np.where(np.arange(count) < 20_000, 1 + np.arange(count) % 750, 0)
+        rows = rng.standard_normal((count, width), np.float32)
+        rows[:20_000] += 0.42 * people[identities[:20_000]]
+        rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+        splits.append(Labelled(rows, identities, 1 + np.arange(count) // 750 % 6))
+    return splits
