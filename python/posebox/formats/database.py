@@ -68,7 +68,8 @@ class Database:
     def __init__(self, path: Path) -> None:
         with reading(path, "an LMDB", lmdb.Error):
             self._environment = lmdb.open(str(path), readonly=True, lock=False)
-            if (path / "data.mdb").stat().st_size <= self._environment.info()["last_pgno"] * mmap.PAGESIZE:
+            page = self._environment.stat()["psize"]  # that of the machine that wrote it
+            if (path / "data.mdb").stat().st_size <= self._environment.info()["last_pgno"] * page:
                 raise ValueError("it is cut short")  # reading past its end would kill the process
             self._count = self._environment.stat()["entries"]
 

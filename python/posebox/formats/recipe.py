@@ -48,6 +48,9 @@ class Recipe:
             solver.fail("a solver needs a net and a positive max_iter")
         if "train_state" in solver or "test_state" in solver:
             solver.fail("list stages in the experiment file, from which train_state and test_state are set")
+        for name in ("stepsize", "stepvalue", "gamma", "display", "test_interval", "test_iter", "iter_size"):
+            if not all(type(value) in (int, float) and abs(value) < 2**31 for value in solver.all(name)):
+                solver.fail(f"{name} must be a number")
         net = read_net(path.parent / solver.get("net"))
         netspec.check_stages(net, stages)
         if iterations or multiple != 1:

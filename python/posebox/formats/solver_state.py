@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import replacing
 from posebox.formats.schema import message_class
-from posebox.formats.weights import blob_to_array, fill_blob
+from posebox.formats.weights import blob_to_array, fill_blob, require_binary_fits
 
 
 class SolverState(NamedTuple):
@@ -47,6 +47,7 @@ def write_state(path: Path, state: SolverState) -> None:
                 file["learned_net"] = np.array(state.weights.encode(), f"S{len(state.weights.encode()) + 1}")
                 file.create_group("history").update({str(i): array for i, array in enumerate(state.history)})
         else:
+            require_binary_fits(path, state.history)
             proto = message_class("SolverState")(
                 iter=state.iteration, learned_net=state.weights, current_step=state.current_step
             )

@@ -1,7 +1,7 @@
 """Caffemodels, binary and HDF5, as dictionaries from a layer's name to its arrays."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,14 @@ def _compression(array: np.ndarray) -> dict[str, Any]:
     return {"scaleoffset": decimals, "compression": "gzip", "compression_opts": 9, "chunks": array.shape}
 
 
+def require_binary_fits(path: Path, arrays: Iterable[np.ndarray]) -> None:
+    """Protobuf cannot hold 2 GiB in one message."""
+    if 4 * sum(array.size for array in arrays) >= 2**31 - 2**20:
+        raise PoseboxError(
+            f"{path}: a binary file cannot hold 2 GiB; set snapshot_format: HDF5 in the solver"
+        )
+
+
 def write_weights(path: Path, weights: Weights, compressed: bool = False) -> None:
     """Write a caffemodel: HDF5 if its name ends in .h5, and else binary."""
     with replacing(path) as partial:
@@ -86,6 +94,7 @@ def write_weights(path: Path, weights: Weights, compressed: bool = False) -> Non
                         options = _compression(array) if compressed else {}
                         file.create_dataset(f"data/{name}/{index}", data=array, **options)
         else:
+            require_binary_fits(path, (array for arrays in weights.values() for array in arrays))
             net = message_class("NetParameter")()
             for name, arrays in weights.items():
                 layer = net.layer.add(name=name)

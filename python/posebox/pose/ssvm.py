@@ -1,5 +1,7 @@
 """Eq. 8 on liblinear."""
 
+import ctypes
+
 import numpy as np
 from liblinear.liblinearutil import parameter, problem, train
 from scipy import sparse
@@ -12,6 +14,7 @@ BIAS_SCALE = 10  # the constant feature is this large, so that the regulariser b
 def _solve(features: sparse.csr_matrix, labels: np.ndarray, settings: Ssvm) -> np.ndarray:
     """The unconstrained minimum: hinge loss, by dual coordinate descent."""
     options = f"-q -s 3 -e 0.001 -c {settings.c} -w1 {settings.positive_weight}"
+    ctypes.CDLL(None).srand(1)  # liblinear shuffles with C's rand(), so earlier fits would change this one
     model = train(problem(labels, features), parameter(options))
     weights, _ = model.get_decfun(model.get_labels().index(1))
     return np.pad(weights, (0, features.shape[1] - len(weights)))  # it drops columns of zeros at the end

@@ -11,11 +11,11 @@ from posebox.report.tables import Result, named_results, result_tables
 
 PAGE = "index.html"
 _PICTURES = {
-    "best.png": ("The best", "Test examples with the least error. In a rank list, green is the same person."),
+    "best.png": ("The best", "The test examples with the least error."),
     "worst.png": ("The worst", "Those with the most."),
     "types.png": (
         "Learnt types",
-        "Each column is one type of a relation: its mean direction, then the test people nearest to it.",
+        "Each column is one type of an elbow's relation, or the last joint's: its mean, then the nearest poses.",
     ),
 }
 
@@ -65,6 +65,9 @@ def write_result_page(path: Path, title: str, results: Sequence[Result], folder:
     ]
     for file, (heading, caption) in _PICTURES.items():
         if folder and (folder / file).exists():
+            caption += " Each list is a query and its nearest crops; green is a match." * (
+                "cmc" in results[0]
+            )
             parts += [html.element("h2", heading), html.element("p", caption)]
             parts.append(html.picture(read_image(folder / file), heading))
     html.write_page(
