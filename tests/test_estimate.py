@@ -12,6 +12,7 @@ from pycocotools.coco import COCO
 from helpers import SHARED, command, figure_photo, needs_shared, run
 from posebox import PoseboxError, PoseEstimator
 from posebox.datasets import lsp
+from posebox.formats.boxes import read_boxes
 from posebox.formats.images import list_images, read_image, rescale, scale_points, write_image
 from posebox.pose.metrics import LSP
 
@@ -95,6 +96,15 @@ def test_boxes_pick_their_people_and_coco_loads_the_results(tmp_path, model):
     results = COCO(tmp_path / "out/coco_images.json").loadRes(str(tmp_path / "out/coco_results.json"))
     first, _ = results.loadAnns(results.getAnnIds(139))
     np.testing.assert_allclose(first["keypoints"][-3:], found[0, lsp.JOINTS.index("right_ankle")], atol=1e-4)
+
+
+def test_boxes_match_names_however_stored_and_doubt_a_point_for_thousands(tmp_path):
+    path, name = tmp_path / "boxes.csv", "Zoe\N{COMBINING DIAERESIS} 1.jpg"
+    path.write_text("file_name;x;y;width;height\nZoë\N{NO-BREAK SPACE}1.jpg;1.5;2;3;1.400\n")
+    assert read_boxes(path, [name]) == {name: [[1.5, 2, 3, 1.4]]}
+    path.write_text(path.read_text().replace("1.5", "1,5"))
+    with pytest.raises(PoseboxError, match=r"boxes\.csv:2: .* decimals or thousands"):
+        read_boxes(path, [name])
 
 
 @needs_shared

@@ -4,12 +4,12 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PurePath
 
 import numpy as np
 
 from posebox.errors import PoseboxError, reading
-from posebox.formats.files import read_text
+from posebox.formats.files import name_parts, read_text
 from posebox.formats.table import read_rows
 
 COLUMNS = ("x", "y", "width", "height")
@@ -32,9 +32,11 @@ def _from_coco(path: Path) -> Iterator[_Entry]:
     content = json.loads(read_text(path, "COCO's JSON"))
     whole = content if isinstance(content, dict) else {"annotations": content}
     files = {image["id"]: image["file_name"] for image in whole.get("images", [])}
-    people = [each["id"] for each in whole.get("categories", []) if each["name"].lower() == "person"] or [1]
+    people = [
+        int(each["id"]) for each in whole.get("categories", []) if each["name"].lower() == "person"
+    ] or [1]
     for number, each in enumerate(whole["annotations"], 1):
-        if each.get("category_id", people[0]) in people and not each.get("iscrowd"):
+        if int(each.get("category_id", people[0])) in people and not each.get("iscrowd"):
             name = each.get("file_name") or files.get(each["image_id"], each["image_id"])
             yield name, [*map(float, each["bbox"])], f"{path}: box {number}"
 
@@ -42,8 +44,8 @@ def _from_coco(path: Path) -> Iterator[_Entry]:
 def read_boxes(path: Path, names: Collection[str]) -> dict[str, list[list[float]]]:
     """The x, y, width and height of each box in those of the named images that have any."""
     owners: dict[object, list[str]] = defaultdict(list)  # by every way that a file may name an image
-    for name in names:
-        parts = PurePath(name).parts
+    whole = {name_parts(name): name for name in names}
+    for parts, name in whole.items():
         for key in (*(parts[start:] for start in range(len(parts))), coco_number(name)):
             owners[key].append(name)
     boxes = defaultdict(list)
@@ -51,9 +53,10 @@ def read_boxes(path: Path, names: Collection[str]) -> dict[str, list[list[float]
         for given, box, place in (_from_coco if path.suffix.lower() == ".json" else _from_csv)(path):
             if len(box) != 4 or not np.isfinite(box).all() or min(box[2:]) <= 0:
                 raise PoseboxError(f"{place}: a box needs an x, a y, and a width and height above 0")
-            parts = PureWindowsPath(given).parts if isinstance(given, str) else ()  # either slash
-            tails = ("/".join(parts[start:]) for start in range(len(parts)))
-            found = [tail for tail in tails if tail in names][:1] or owners.get(parts or given, [])
+            given = int(given) if isinstance(given, str) and given.isdecimal() else given
+            parts = name_parts(given) if isinstance(given, str) else ()
+            tails = (parts[start:] for start in range(len(parts)))
+            found = [whole[tail] for tail in tails if tail in whole][:1] or owners.get(parts or given, [])
             if len(found) > 1:
                 raise PoseboxError(f"{place}: '{given}' could be {found[0]} or {found[1]}")
             for name in found:

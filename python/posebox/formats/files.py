@@ -5,9 +5,10 @@ import hashlib
 import json
 import os
 import shutil
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
 from posebox.errors import PoseboxError, reading
@@ -47,6 +48,11 @@ def locked(path: Path) -> Iterator[None]:
                 finally:
                     path.unlink(missing_ok=True)
                 return
+
+
+def name_parts(name: str | PurePath) -> tuple[str, ...]:
+    """A path's folders and name, for comparing: whichever slash it has, and however accents are stored."""
+    return PureWindowsPath(unicodedata.normalize("NFKC", str(name))).parts
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,6 +12,9 @@ from pathlib import Path
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import read_text
 
+# A cell whose point cannot be one for thousands.
+_DECIMAL_POINT = re.compile(r"[;\t] *-?(\d+\.(\d{1,2}|\d{4,})|(0|\d{4,})\.\d+) *([;\t]|$)", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Row:
@@ -19,7 +22,7 @@ class Row:
 
     place: str  # file:line
     cells: dict[str, str]
-    delimiter: str
+    doubtful: str  # the mark that, in this file, could be one for thousands
 
     def text(self, column: str) -> str:
         """A cell that must not be empty."""
@@ -30,9 +33,10 @@ class Row:
     def number(self, column: str) -> float:
         """A cell with a decimal point or comma; NaN if it is empty."""
         cell = self.cells.get(column.lower(), "")
-        if self.delimiter == "," and re.fullmatch(r"-?\d{1,3},\d{3}", cell):
+        if self.doubtful and re.fullmatch(rf"-?[1-9]\d{{0,2}}[{self.doubtful}]\d{{3}}", cell):
+            mark = "comma" if self.doubtful == "," else "point"
             raise PoseboxError(
-                f"{self.place}: the comma in {column}'s '{cell}' could mark decimals or thousands"
+                f"{self.place}: the {mark} in {column}'s '{cell}' could mark decimals or thousands"
             )
         try:
             return math.nan if cell.upper() in ("", "NA", "N/A", "NULL") else float(cell.replace(",", "."))
@@ -56,14 +60,15 @@ def read_rows(path: Path, columns: Sequence[str]) -> list[Row]:
                 names = {"_".join(column.split()): column for column in wanted}
                 header = [names.get(name, name) for name in header]
                 rows = ((reader.line_num, cells) for cells in lines if any(cells) and cells != line)
-                return [_row(f"{path}:{number}", header, cells, delimiter) for number, cells in rows]
+                doubtful = "," if delimiter == "," else "" if _DECIMAL_POINT.search(text) else "."
+                return [_row(f"{path}:{number}", header, cells, doubtful) for number, cells in rows]
     raise PoseboxError(f"{path}: no header row with the columns {', '.join(nearest)}")
 
 
-def _row(place: str, header: list[str], cells: list[str], delimiter: str) -> Row:
+def _row(place: str, header: list[str], cells: list[str], doubtful: str) -> Row:
     if any(cells[len(header) :]):
         raise PoseboxError(f"{place}: this row has more cells than the header; is a comma not in quotes?")
-    return Row(place, dict(zip(header, cells, strict=False)), delimiter)
+    return Row(place, dict(zip(header, cells, strict=False)), doubtful)
 
 
 def number_labels(rows: list[Row], column: str) -> list[int]:

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from posebox.datasets.market import parse_name
 from posebox.errors import PoseboxError, reading
-from posebox.formats.files import VERSION, check_version, replacing
+from posebox.formats.files import VERSION, check_version, name_parts, replacing
 from posebox.formats.table import number_labels, read_rows
 from posebox.reid.metrics import Labelled
 
@@ -105,7 +105,7 @@ def require_matches(ranks: list[np.ndarray], source: object) -> list[np.ndarray]
 def features_of(path: Path, images: Sequence[Path]) -> np.ndarray:
     """A file's features of some images, whose names there must end in their folder and their own name."""
     names, features, _ = read_features(path)
-    rows = {PureWindowsPath(name).parts[-2:]: row for row, name in enumerate(names)}  # either slash
+    rows = {name_parts(name)[-2:]: row for row, name in enumerate(names)}
     if missing := [image for image in images if image.parts[-2:] not in rows]:
         raise PoseboxError(f"{path}: it has no features for {'/'.join(missing[0].parts[-2:])}")
     return features[[rows[image.parts[-2:]] for image in images]]

@@ -3,14 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
 from posebox.datasets import lsp
 from posebox.errors import PoseboxError, reading
-from posebox.formats.files import read_text
+from posebox.formats.files import name_parts, read_text
 from posebox.formats.table import read_rows
 
 Named = dict[str, np.ndarray]  # x, y and confidence, by the joint's name
@@ -92,7 +92,7 @@ def joint_files(path: Path) -> list[Path]:
     return sorted(path.rglob("[!.]*.json")) if path.is_dir() else [path]
 
 
-def _shared_folders(name: PurePath, image: Path) -> int:
+def _shared_folders(name: PurePath, image: PurePath) -> int:
     """How many of the folders above an image a name repeats; -1 if it has another in their place."""
     pairs = list(zip(name.parts[-2::-1], image.parts[-2::-1], strict=False))
     same = next((count for count, (a, b) in enumerate(pairs) if a != b), len(pairs))
@@ -106,10 +106,10 @@ def read_joints(path: Path, images: Sequence[Path]) -> np.ndarray:
         below = file.parent.relative_to(path) if path.is_dir() else PurePath()
         with reading(file, "joints", KeyError, TypeError, AttributeError, RecursionError):
             for text, joints in (_from_json if file.suffix.lower() == ".json" else _from_csv)(file):
-                name = below / PureWindowsPath(text).as_posix()  # either slash
+                name = PurePath(*name_parts(below), *name_parts(text))
                 found[name.name].append((name, joints))
     poses = []
-    for image in images:
+    for image in (PurePath(*name_parts(each)) for each in images):
         entries = found.get(image.name) or found.get(image.stem, [])
         if len({name for name, _ in entries}) > 1:  # then a name's folders matter
             entries = [entry for entry in entries if _shared_folders(entry[0], image) >= 0]

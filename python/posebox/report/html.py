@@ -23,7 +23,8 @@ th, td { padding: 0.25em 0.8em; text-align: right; border-bottom: 1px solid #e6e
 th:first-child, td:first-child { text-align: left; padding-left: 0 }
 tr.cited { color: #59636e; font-style: italic }
 .list { display: flex; gap: 6px; padding: 10px 0; border-bottom: 1px solid #e6eaee }
-figure { margin: 0; flex: 0 1 128px; min-width: 0; font-size: 11px; line-height: 1.3; overflow-wrap: anywhere }
+figure { margin: 0; flex: 0 1 128px; min-width: 0; font-size: 11px; line-height: 1.3;
+         overflow-wrap: anywhere }
 figure:first-child { padding-right: 12px; margin-right: 6px; border-right: 2px solid #1c2128 }
 """
 _CITED = ("Zheng et al.", "Chen and Yuille")

@@ -15,7 +15,7 @@ _PICTURES = {
     "worst.png": ("The worst", "Those with the most."),
     "types.png": (
         "Learnt types",
-        "Each column is one type of an elbow's relation, or the last joint's: its mean, then the nearest poses.",
+        "Each column is one type of a relation, such as an elbow's: its mean, then the nearest poses.",
     ),
 }
 
