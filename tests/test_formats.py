@@ -193,4 +193,4 @@ def test_a_shorter_schedule_keeps_its_shape():
 def test_a_fault_in_an_experiment_is_named(tmp_path, line, message):
     (tmp_path / "e.toml").write_text(f'solver = "s"\n{line}\n')
     with pytest.raises(PoseboxError, match=f"e.toml: .*{message}"):
-        read_experiment(PoseExperiment, tmp_path / "e.toml")
+        read_experiment(PoseExperiment, tmp_path / "e.toml", tmp_path)

@@ -130,6 +130,6 @@ def require_space(folder: Path, size: int, what: str) -> None:
     free = shutil.disk_usage(folder).free
     if size > free:
         raise PoseboxError(
-            f"{folder}: {what} needs {size / 1e9:.1f} GB and {free / 1e9:.1f} GB are free. "
-            "Free some space, set OUTPUT to another disk, or shorten the run with ITERS."
+            f"{folder}: {what} needs {size / 1e9:.3g} GB and {free / 1e9:.3g} GB are free. "
+            "Free some space, or write to another disk (OUTPUT or --out). Fewer ITERS need smaller LMDBs."
         )

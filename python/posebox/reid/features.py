@@ -10,17 +10,26 @@ import numpy as np
 
 from posebox.datasets.market import parse_name
 from posebox.errors import PoseboxError, reading
-from posebox.formats.files import VERSION, check_version, name_parts, replacing
+from posebox.formats.files import VERSION, check_version, name_parts, replacing, require_space
 from posebox.formats.table import number_labels, read_rows
 from posebox.reid.metrics import Labelled
 
 Labels = dict[str, tuple[int, int]]
 
 
+@contextmanager
+def new_features(path: Path, model: str, rows: int, width: int) -> Iterator[h5py.File]:
+    """An empty features file, which appears when the block ends."""
+    with replacing(path) as partial:
+        require_space(path.parent, (rows + 16) * (4 * width + 1024), path.name)  # HDF5 fails badly if not
+        with h5py.File(partial, "w", rdcc_nbytes=0) as file:
+            file.attrs.update(version=VERSION, model=model)
+            yield file
+
+
 def write_features(path: Path, names: Sequence[str], features: np.ndarray, model: str) -> None:
     """Write features, with the fingerprint of what made them."""
-    with replacing(path) as partial, h5py.File(partial, "w") as file:
-        file.attrs.update(version=VERSION, model=model)
+    with new_features(path, model, *features.shape) as file:
         file.create_dataset("names", data=[*map(os.fsencode, names)], dtype=h5py.string_dtype())
         file.create_dataset("features", data=features)
 

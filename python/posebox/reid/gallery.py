@@ -12,11 +12,11 @@ import numpy as np
 from posebox.chunks import Arrays, in_chunks, job
 from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
-from posebox.formats.files import VERSION, digest, digest_content, replacing
+from posebox.formats.files import digest, digest_content
 from posebox.formats.images import as_image
 from posebox.parallel import batched, thread_map
 from posebox.reid.embedder import BATCH, Embedder
-from posebox.reid.features import open_features, texts
+from posebox.reid.features import new_features, open_features, texts
 from posebox.reid.joint_files import read_joints
 
 BLOCK_VALUES = 1 << 20  # the features that are copied at once
@@ -113,8 +113,7 @@ class Gallery:
 
     def _write(self, entries: list[Entry], *sources: Iterator[Arrays]) -> list[str]:
         errors: list[str] = []
-        with replacing(self.path) as partial, h5py.File(partial, "w") as file:
-            file.attrs.update(version=VERSION, model=self.embedder.stamp())
+        with new_features(self.path, self.embedder.stamp(), len(entries), self.embedder.width) as file:
             for name, shape in (("features", (self.embedder.width,)), ("keypoints", (14, 3))):
                 file.create_dataset(name, (0, *shape), "f4", maxshape=(None, *shape), chunks=(16, *shape))
             for piece in (piece for source in sources for piece in source):
