@@ -16,7 +16,7 @@ from posebox.formats.netspec import Transform
 from posebox.parallel import batched, thread_map
 from posebox.reid.joints import Finder, JointSource
 from posebox.reid.settings import Box
-from posebox.reid.triplets import CONFIDENCE, PIXELS, TripletMaker
+from posebox.reid.triplets import CONFIDENCE, PIXELS, TripletMaker, mirror_confidence
 from posebox.settings import load_settings
 
 BATCH = 16
@@ -30,10 +30,16 @@ def to_descriptor(activations: np.ndarray, relu: bool = True) -> np.ndarray:
 
 
 def describe(
-    maker: TripletMaker, transform: Transform, descriptors: Sequence[str], relu: bool
+    maker: TripletMaker, transform: Transform, descriptors: Sequence[str], relu: bool, flip: bool
 ) -> dict[str, Any]:
     """The part of a model's record that Embedder reads."""
-    return {**asdict(maker), "transform": asdict(transform), "descriptors": descriptors, "relu": relu}
+    return {
+        **asdict(maker),
+        "transform": asdict(transform),
+        "descriptors": descriptors,
+        "relu": relu,
+        "flip": flip,
+    }
 
 
 class Embedder:
@@ -47,6 +53,7 @@ class Embedder:
             self.maker = TripletMaker((width, height), box, record["seed"])
             self.transform = Transform(**record["transform"])
             self.descriptors, self._relu = record["descriptors"], record.get("relu", True)
+            self._flip = record.get("flip", False)
             self._source = JointSource.packed(self.folder, record)
         self.net = Net(model_files.read_net(self.folder), model_files.weights_file(self.folder), self.engine)
         self.net.require_weights()
@@ -72,11 +79,16 @@ class Embedder:
         pixels, confidences = map(np.array, zip(*map(self.maker, crops, keypoints), strict=True))
         height, width = self.net.blob_shapes[PIXELS][2:]
         top, left = (pixels.shape[1] - height) // 2, (pixels.shape[2] - width) // 2
-        inputs = {PIXELS: self.transform(pixels[:, top : top + height, left : left + width])}
+        pixels = pixels[:, top : top + height, left : left + width]
+        if self._flip:
+            pixels = np.concatenate([pixels, pixels[:, :, ::-1]])
+            confidences = np.concatenate([confidences, mirror_confidence(confidences)])
+        inputs = {PIXELS: self.transform(pixels)}
         if CONFIDENCE in self.net.inputs:
             inputs[CONFIDENCE] = confidences[:, :, None, None]
         found = self.net.forward(blobs or self.descriptors[:1], **inputs)
-        return {name: to_descriptor(blob, self._relu) for name, blob in found.items()}
+        views = {name: blob.reshape(1 + self._flip, len(crops), -1) for name, blob in found.items()}
+        return {name: to_descriptor(each.mean(0), self._relu) for name, each in views.items()}
 
     def batches(
         self, crops: Iterable[ImageLike], keypoints: np.ndarray | None = None, blobs: Sequence[str] = ()

@@ -60,6 +60,7 @@ class ReidExperiment(Experiment):
     resize: int = bounded(256, 1)  # the side that images are resized to if the Data layer has a crop_size
     descriptors: tuple[str, ...] = ("pie", "fc")  # the blobs that are scored; the first is the model's own
     relu: bool = True  # whether a descriptor's negative values are dropped
+    flip: bool = False  # whether it is averaged with that of the mirror image
     extras: tuple[str, ...] = field(default=(), metadata={"choices": EXTRAS})  # further rows to score
     ablations: tuple[str, ...] = ()  # the experiments that the ablations stage sets beside this one
     paper_rows: tuple[str, ...] = ()  # the rows of the paper's Table 1 to print beside them

@@ -42,7 +42,9 @@ class ReidChain(ReidTraining):
 
     def _pack(self, folder: Path) -> Facts:
         source, settings = self.joint_source, self.settings
-        record = embedder.describe(self.maker, self.transform, settings.descriptors, settings.relu)
+        record = embedder.describe(
+            self.maker, self.transform, settings.descriptors, settings.relu, settings.flip
+        )
         poses = find_model(source.files[0].parent)[1].get("training", {}) if source.kind == MODEL else {}
         self.pack(
             folder,
@@ -64,14 +66,8 @@ class ReidChain(ReidTraining):
     @cached_property
     def model(self) -> Stage:
         deploy = digest(dump(self.deploy, canonical=True))
-        return self.stage(
-            "model",
-            self._pack,
-            self.net,
-            deploy=deploy,
-            descriptors=self.settings.descriptors,
-            relu=self.settings.relu,
-        )
+        read_out = {name: getattr(self.settings, name) for name in ("descriptors", "relu", "flip")}
+        return self.stage("model", self._pack, self.net, deploy=deploy, read_out=read_out)
 
     @cached_property
     def scored_joints(self) -> JointSource:
