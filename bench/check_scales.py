@@ -1,4 +1,4 @@
-"""Score the shipped pose model on LSP's test photos enlarged four times, and on photos with nobody in them."""
+"""Score the shipped pose model on LSP's test photos enlarged four times, and on photos of nobody."""
 
 from argparse import ArgumentParser
 from pathlib import Path

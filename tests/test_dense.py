@@ -7,11 +7,11 @@ import pytest
 from posebox.datasets.figures import random_pose
 from posebox.formats.prototxt import parse
 from posebox.pose import dense
-from posebox.pose.crops import CropSampler
+from posebox.pose.crops import CropSampler, FrameSampler
 from posebox.pose.photos import Photo
 from posebox.pose.relations import assign_types
 from posebox.pose.search import refine, score_level
-from posebox.pose.settings import Augmentation, Crops
+from posebox.pose.settings import Augmentation, Crops, Frame
 from posebox.pose.skeleton import FULL_BODY, NECK
 
 PLAIN = Crops(lighting=0, blur=0, clutter=0, occluders=0, shift=0.1)
@@ -96,3 +96,28 @@ def test_the_neck_is_held_to_its_box(blob_finder):
     y, x = np.nonzero(score_level(blob_finder, photo, False, (80, 96, 120, 104)).maps.unary[NECK] > -100)
     points = photo.restore(blob_finder.to_pixels(np.column_stack([x, y])))
     assert [*points.min(0), *points.max(0)] == pytest.approx([80, 96, 120, 104], abs=4)
+
+
+def test_a_pedestrians_targets_lie_on_their_parts_and_are_blank_out_of_frame():
+    joints = random_pose(np.random.default_rng(0), 0.1) * 110 + (32, 64)
+    photo = Photo(
+        cv2.merge([*np.indices((128, 64), np.uint8)[::-1], np.zeros((128, 64), np.uint8)]), np.ones(2)
+    )
+    sizes = {dense.IMAGE: (80, 144), dense.PART_TARGETS: (20, 36), dense.TYPE_TARGETS: (10, 18)}
+    upright, frame = Augmentation(angles=1, upright=1, upright_degrees=3), Frame(truncated=1, coarse=0)
+    cutter, blank = (
+        FrameSampler(FULL_BODY, [photo], joints[None], CENTRES, sizes, upright, PLAIN, 0, frame),
+        0,
+    )
+    for sample in map(cutter, range(8)):
+        heights = sample[dense.IMAGE][1] / dense.TRANSFORM.scale + dense.TRANSFORM.mean[1]
+        for name in ("head_top", "neck"):
+            peak = sample[dense.PART_TARGETS][FULL_BODY.joint_parts[FULL_BODY.joints.index(name)]]
+            row, column = np.unravel_index(peak.argmax(), peak.shape)
+            wanted = joints[FULL_BODY.joints.index(name), 1]
+            if peak.any():
+                assert heights[np.clip(4 * row + 2, 6, 133), 4 * column + 2] == pytest.approx(wanted, abs=3)
+            else:
+                assert wanted < heights[6, 6:70].max()
+        blank += not sample[dense.PART_TARGETS][FULL_BODY.joint_parts[0]].any()
+    assert blank  # some lost their ankles

@@ -6,14 +6,14 @@ import re
 from dataclasses import fields, is_dataclass
 from typing import get_type_hints
 
-import cv2
 import numpy as np
 import pytest
 
-from helpers import ENGINES, ROOT, SHARED, needs_shared
-from posebox import PoseEstimator
+from helpers import ENGINES, ROOT, SHARED, figure_photo, needs_caffe, needs_shared, run
+from posebox import Embedder, PoseEstimator
 from posebox.datasets import lsp
-from posebox.formats.images import read_image, scale_points
+from posebox.engines.caffe_install import caffe_command
+from posebox.formats.weights import read_weights
 from posebox.pose.metrics import LSP
 from posebox.report.pages import fill_tables
 from posebox.stages.experiment import PoseExperiment, ReidExperiment
@@ -38,13 +38,31 @@ def test_every_setting_is_documented(kind):
             assert f"`{setting}`" in text or f"\n{setting.rpartition('.')[2]} = " in text, setting
 
 
-@pytest.mark.parametrize("name", ["lsp", "flic"])
-def test_a_card_has_its_files_checksum_and_score(name):
+@pytest.mark.parametrize(
+    "name, group, score",
+    [
+        ("lsp", "pcp", "mean"),
+        ("flic", "pcp", "mean"),
+        ("pedestrian", "pckh", "mean"),
+        ("market", "pie", "map"),
+    ],
+)
+def test_a_card_has_its_files_checksum_and_score(name, group, score):
     card = (ROOT / f"models/{name}/README.md").read_text()
     result = json.loads((ROOT / f"experiments/results/{name}-fast.json").read_text())
     assert hashlib.sha256((ROOT / f"models/{name}/weights.caffemodel.h5").read_bytes()).hexdigest() in card
-    assert f"{result['scores']['pcp']['mean']:.1f}" in card
+    assert f"{result['scores'][group][score]:.1f}" in card
     assert result["training"] == json.loads((ROOT / f"models/{name}/model.json").read_text())["training"]
+
+
+@needs_caffe
+def test_stock_caffe_runs_the_shipped_market_model():
+    crops = [figure_photo(seed, 110, (64, 128))[0] for seed in range(2)]
+    np.testing.assert_allclose(Embedder(engine="caffe")(crops), Embedder()(crops), atol=1e-3)
+    script = "import caffe, sys; print(caffe.Net(sys.argv[1], sys.argv[2], caffe.TEST).params['conf_fc'][0].data.sum())"
+    files = [ROOT / "models/market" / name for name in ("net.prototxt", "weights.caffemodel.h5")]
+    loaded = float(run(*caffe_command(), "-c", script, *files).stdout)
+    assert loaded == pytest.approx(read_weights(files[1])["conf_fc"][0].sum(), abs=1e-4)
 
 
 @needs_shared
@@ -53,18 +71,3 @@ def test_the_shipped_model_finds_people(engine):
     people = lsp.read(SHARED / "data/lsp").test[:12]
     found = PoseEstimator(engine=engine)([person.image for person in people])
     assert LSP.strict_pcp(found[..., :2], np.array([person.joints for person in people]))["mean"] > 70
-
-
-@needs_shared
-def test_it_finds_their_scale_in_a_large_photo():
-    people = lsp.read(SHARED / "data/lsp").test[:4]
-    wide = [
-        cv2.copyMakeBorder(read_image(person.image), 0, 60, 0, 200, cv2.BORDER_REPLICATE) for person in people
-    ]
-    found = PoseEstimator()([cv2.resize(image, None, fx=5, fy=5) for image in wide])
-    assert (
-        LSP.strict_pcp(scale_points(found[..., :2], 1 / 5), np.array([person.joints for person in people]))[
-            "mean"
-        ]
-        > 70
-    )

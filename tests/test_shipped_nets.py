@@ -93,3 +93,27 @@ def test_a_deep_nets_gradients_are_as_close_as_caffes_own(tmp_path):
     nudged = [gradients("caffe", f"nudged{end}", np.nextafter(pixels, end)) for end in (-1, 256)]
     own = max(np.linalg.norm(each - caffe) for each in nudged)
     assert np.linalg.norm(gradients("torch", "same", pixels) - caffe) < 5 * own < 0.2 * np.linalg.norm(caffe)
+
+
+@needs_caffe
+@pytest.mark.parametrize("name", ["fast", "light"])
+def test_a_fed_fusion_net_has_three_smoothed_losses_on_both_engines(tmp_path, name):
+    net, rng = (
+        netspec.select(read_net(ROOT / f"prototxt/reid/{name}.prototxt"), "TRAIN"),
+        np.random.default_rng(0),
+    )
+    shapes = netspec.input_shapes(net)
+    batch = {blob: rng.normal(size=(4, *shape[1:])).astype("f4") for blob, shape in shapes.items()}
+    batch["label"], text = (
+        np.arange(4, dtype="f4"),
+        dump(net).replace(f"{{ dim: {shapes['label'][0]} ", "{ dim: 4 "),
+    )
+    found = []
+    for engine in ("caffe", "torch"):
+        with open_solver(engine, tmp_path / engine, text, 'base_lr: 0.01 lr_policy: "fixed"') as solver:
+            solver.set_weights(random_weights(solver.param_shapes))
+            found.append(solver.step(1, iter([batch])))
+    assert {p + kind for p in ("", "img_", "pb_") for kind in ("loss", "smoothing")} == set(found[0]) - {
+        "accuracy"
+    }
+    assert found[1] == pytest.approx(found[0], rel=1e-3)
