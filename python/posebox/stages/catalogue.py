@@ -86,4 +86,5 @@ def plan(request: Request, chain: Chain, name: str) -> list[str]:
         log.info("Up to date: %s", chain.home / name)
     if name == "ablations" and chain.task == "reid":  # its other stages are those of several experiments
         return pending[-1:]
-    return [each for each in pending if hasattr(type(chain), each)]  # the rest run within eval
+    targets = SCORING if model else dir(type(chain))  # the other stages run within eval
+    return [each for each in pending if each in targets]
