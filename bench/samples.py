@@ -31,9 +31,9 @@ def images(kind: str, count: int, scratch: Path) -> list[Path]:
 
 
 def folder_of(kind: str, count: int, scratch: Path) -> Path:
-    """The same in a folder of their own."""
+    """A folder of them. Twenty are repeated, so that the caches of sizes fill alike for any count."""
     (folder := scratch / f"{count}-{kind}").mkdir(exist_ok=True)
-    for index, path in enumerate(images(kind, count, scratch)):
+    for index, path in enumerate(islice(cycle(images(kind, 20, scratch)), count)):
         (folder / f"{index}.jpg").write_bytes(path.read_bytes())
     return folder
 

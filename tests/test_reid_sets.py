@@ -129,7 +129,15 @@ def test_ablations_and_extra_rows(site):
     assert full["pie"]["width"] - bare["pie"]["width"] == 14
     assert full["pie, multi-query"]["map"] == pytest.approx(full["pie"]["map"])  # a query's one box is itself
     assert all(row in printed for row in ("bare", "KISSME", "re-ranked"))
-    options = ["--model", site / "output/market/all", "--extras=all", "--data", site, "--output", site / "new"]
+    options = [
+        "--model",
+        site / "output/market/all",
+        "--extras=all",
+        "--data",
+        site,
+        "--output",
+        site / "new",
+    ]
     assert command("plan-stages", "market", "eval", *options).endswith("\ntest_poses features eval\n")
 
 
