@@ -26,8 +26,10 @@ def test_tables_are_those_of_the_result_files_and_links_lead_somewhere(page):
     text = page.read_text()
     assert fill_tables(page, ROOT / "experiments/results") == text, "run: posebox tabulate-results PAGE"
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        target = page.parent / name if name else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        assert target.exists()
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize("kind", [PoseExperiment, ReidExperiment])

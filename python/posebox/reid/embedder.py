@@ -82,7 +82,7 @@ class Embedder:
         pixels = pixels[:, top : top + height, left : left + width]
         if self._flip:
             pixels = np.concatenate([pixels, pixels[:, :, ::-1]])
-            confidences = np.concatenate([confidences, mirror_confidence(confidences)])
+            confidences = np.concatenate([confidences, mirror_confidence(confidences.T).T])
         inputs = {PIXELS: self.transform(pixels)}
         if CONFIDENCE in self.net.inputs:
             inputs[CONFIDENCE] = confidences[:, :, None, None]

@@ -45,7 +45,7 @@ class TripletMaker:
 
 def mirror_confidence(confidence: np.ndarray) -> np.ndarray:
     """The confidences that go with a flipped image and PoseBox."""
-    return confidence[..., FULL_BODY.mirrored_joints]
+    return confidence[FULL_BODY.mirrored_joints]
 
 
 def training_order(crops: int, count: int, rng: np.random.Generator) -> list[tuple[int, bool]]:
