@@ -64,9 +64,9 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    for entry in (
-        list(os.scandir(folder)) if (real := folder.resolve()) not in above else ()
-    ):  # links may loop
+    if (real := folder.resolve()) in above:  # a link has looped
+        return
+    for entry in list(os.scandir(folder)):
         if not entry.name.startswith((".", "__MACOSX")):
             if entry.is_dir():
                 yield from _walk(folder / entry.name, (*above, real))

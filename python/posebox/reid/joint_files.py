@@ -12,28 +12,24 @@ from posebox.datasets import lsp
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import name_parts, read_text
 from posebox.formats.table import read_rows
+from posebox.pose import coco
 
 Named = dict[str, np.ndarray]  # x, y and confidence, by the joint's name
 HEAD = 1.6  # without a head_top, it is this many times as far from the shoulders as the face is
 NECK = 0.25  # and the neck is this share of that way
 
 
-def _sides(order: Sequence[str], *names: str) -> list[str]:
-    return [f"{side}_{name}" for name in names for side in order]
-
-
 def _limb(*names: str) -> list[str]:
-    return [name for side in ("right", "left") for name in _sides([side], *names)]
+    return [f"{side}_{name}" for side in ("right", "left") for name in names]
 
 
-_FACE = ["nose", *_sides(("left", "right"), "eye", "ear")]
-COCO = [*_FACE, *_sides(("left", "right"), "shoulder", "elbow", "wrist", "hip", "knee", "ankle")]
 _ARMS, _LEGS = _limb("shoulder", "elbow", "wrist"), _limb("hip", "knee", "ankle")
-_EYES = _sides(("right", "left"), "eye", "ear")
-LAYOUTS = {  # by the number of joints: LSP's, OpenPose's MPI, COCO's, OpenPose's COCO and BODY_25
+_EYES = ["right_eye", "left_eye", "right_ear", "left_ear"]
+LAYOUTS: dict[int, Sequence[str]] = {
+    # By the number of joints: LSP's, OpenPose's MPI, COCO's, OpenPose's COCO and BODY_25.
     14: lsp.JOINTS,
     15: ["head_top", "neck", *_ARMS, *_LEGS, "chest"],
-    17: COCO,
+    17: coco.JOINTS,
     18: ["nose", "mid_shoulder", *_ARMS, *_LEGS, *_EYES],
     25: ["nose", "mid_shoulder", *_ARMS, "mid_hip", *_LEGS, *_EYES, *["foot"] * 6],
 }
@@ -68,7 +64,7 @@ def _from_json(path: Path) -> Iterator[tuple[str, Named]]:
 
 
 def _from_csv(path: Path) -> Iterator[tuple[str, Named]]:
-    names = [*dict.fromkeys((*lsp.JOINTS, *COCO))]
+    names = [*dict.fromkeys((*lsp.JOINTS, *coco.JOINTS))]
     for row in read_rows(path, ["file_name", *(f"{name}_{axis}" for name in _ARMS + _LEGS for axis in "xy")]):
         cells = np.array(
             [[row.number(f"{name}_{part}") for part in ("x", "y", "confidence")] for name in names]
@@ -79,7 +75,7 @@ def _from_csv(path: Path) -> Iterator[tuple[str, Named]]:
 
 def _to_lsp(joints: Named) -> np.ndarray:
     """14 joints, NaN where missing. Tools that give a face in place of the head have theirs worked out."""
-    face = [joints[name] for name in _FACE if name in joints]
+    face = [joints[name] for name in coco.FACE if name in joints]
     if face and {"left_shoulder", "right_shoulder"} <= set(joints):
         base, middle = (joints["left_shoulder"] + joints["right_shoulder"]) / 2, np.mean(face, 0)
         for name, share in (("head_top", HEAD), ("neck", NECK)):

@@ -51,7 +51,7 @@ def match_ranks(distances: np.ndarray, good: np.ndarray, junk: np.ndarray) -> np
         distance = distances[index]
         if distance <= bars[-1] and not junk[index]:
             gap = 0
-            for match in range(len(bars)):  # there are few, and a loop without branches beats bisection
+            for match in range(len(bars)):  # there are few
                 gap += (bars[match] < distance) | ((bars[match] == distance) & (matches[match] < index))
             counts[gap] += 1
     return np.cumsum(counts[:-1])

@@ -15,8 +15,9 @@ from posebox.reid.features import open_features
 from posebox.reid.gallery import Entry, read_entries
 from posebox.reid.triplets import TripletMaker
 from posebox.report import html
+from posebox.report.pictures import SHOWN_RANKS
 
-SHOWN_QUERIES, SHOWN_RANKS = 200, 10
+SHOWN_QUERIES = 200
 SIZE = (64, 128)
 
 
