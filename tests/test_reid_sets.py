@@ -118,7 +118,7 @@ def test_viper_trains_on_market_and_fuses_any_features(site):
     result, _ = run(site, "viper-eval", by_make=True, FUSE=site / "mine.h5")
     assert result["training"]["experiment"] == "market/paper"
     assert result["scores"]["LOMO alone, XQDA"]["rank1"] > 25  # three times chance
-    assert result["scores"]["pie + LOMO + mine.h5, Mirror and MFA"]["rank1"] > 25
+    assert result["scores"]["pie + LOMO + mine.h5, Mirror and MFA"]["rank1"] > 30
 
 
 def test_ablations_and_extra_rows(site):
