@@ -6,11 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from posebox.command import add_variables, reporting
+from posebox.command import reporting
 from posebox.datasets import inria, lsp
 from posebox.datasets.records import sample
 from posebox.formats.images import read_image, scale_points
 from posebox.parallel import thread_map
+from posebox.pipeline.options import add_variables
 from posebox.pose.estimator import PoseEstimator
 from posebox.pose.metrics import LSP
 from posebox.pose.search import Pose

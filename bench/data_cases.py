@@ -18,6 +18,7 @@ from workloads import WORKLOADS
 from posebox.datasets import demo
 from posebox.engines.caffe_install import caffe_command
 from posebox.engines.feeding import Feed
+from posebox.engines.machine import has_bfloat16
 from posebox.formats import netspec
 from posebox.formats.database import encode_datum, write_database
 from posebox.formats.images import read_image
@@ -25,7 +26,6 @@ from posebox.parallel import batched, thread_map
 from posebox.reid.sampler import TripletSampler
 from posebox.reid.settings import Box, Jitter
 from posebox.reid.triplets import TripletMaker
-from posebox.stages.machine import has_bfloat16
 
 
 def _write_images(folder: Path, paths: list[Path]) -> None:

@@ -16,7 +16,8 @@ from posebox.formats.images import read_image, rescale, resize
 from posebox.formats.netspec import Transform
 from posebox.parallel import thread_map
 from posebox.pose.estimator import PoseEstimator
-from posebox.pose.score_maps import PartScorer, ScoreMaps
+from posebox.pose.patch_scorer import PartScorer
+from posebox.pose.score_maps import ScoreMaps
 from posebox.pose.search import pyramid
 from posebox.pose.settings import Search
 from posebox.pose.skeleton import FULL_BODY

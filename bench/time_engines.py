@@ -9,11 +9,11 @@ import by_hand
 from workloads import WORKLOADS, race
 
 from posebox.command import reporting, user_path
+from posebox.engines.machine import hardware
 from posebox.engines.net import Net
 from posebox.formats.files import write_record
 from posebox.progress import log
-from posebox.report.speed_tables import bench_table
-from posebox.stages.machine import hardware
+from posebox.report.engine_tables import bench_table
 
 TARGETS = {"resnet50": 2.2, "resnet18": 3.0, "paper36": 1.0}  # times Caffe's speed
 ROUNDS = {"resnet50": 3, "resnet18": 13, "paper36": 3}  # a short step is noisier, and cheap to repeat

@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 import samples
 
 from posebox.command import reporting, user_path
+from posebox.engines.machine import hardware
 from posebox.formats.files import write_record
 from posebox.progress import log
 from posebox.report.speed_tables import stage_table
-from posebox.stages.machine import hardware
 
 CASES = {
     **dict.fromkeys(("decoder", "patch_net", "shipped_pose", "estimate_command"), "pose_cases"),

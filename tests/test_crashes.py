@@ -16,8 +16,8 @@ import pytest
 from helpers import ROOT, command, needs_caffe, run
 from posebox.datasets import demo
 from posebox.formats.weights import read_weights
-from posebox.stages.catalogue import open_chain
-from posebox.stages.request import Request
+from posebox.pipeline.catalogue import open_chain
+from posebox.pipeline.request import Request
 
 
 @pytest.fixture(scope="module")

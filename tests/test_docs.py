@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from dataclasses import fields, is_dataclass
 from typing import get_type_hints
 
 import numpy as np
@@ -14,9 +13,9 @@ from posebox import Embedder, PoseEstimator
 from posebox.datasets import lsp
 from posebox.engines.caffe_install import caffe_command
 from posebox.formats.weights import read_weights
+from posebox.pipeline.experiment import PoseExperiment, ReidExperiment
 from posebox.pose.metrics import LSP
 from posebox.report.pages import fill_tables
-from posebox.stages.experiment import PoseExperiment, ReidExperiment
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*/README.md")])
 
@@ -36,7 +35,7 @@ def test_tables_are_those_of_the_result_files_and_links_lead_somewhere(page):
 def test_every_setting_is_documented(kind):
     text = (ROOT / "docs/experiments.md").read_text()
     for name, hint in get_type_hints(kind).items():
-        for setting in [f"{name}.{each.name}" for each in fields(hint)] if is_dataclass(hint) else [name]:
+        for setting in [f"{name}.{each}" for each in getattr(hint, "__struct_fields__", ())] or [name]:
             assert f"`{setting}`" in text or f"\n{setting.rpartition('.')[2]} = " in text, setting
 
 

@@ -17,7 +17,7 @@ from posebox.formats.recipe import Recipe
 from posebox.formats.schema import message_class
 from posebox.formats.upgrade import upgrade
 from posebox.formats.weights import read_weights, write_weights
-from posebox.stages.experiment import PoseExperiment, read_experiment
+from posebox.pipeline.experiment import PoseExperiment, read_experiment
 
 OLD_NET = """
 input: "x" input_dim: 2 input_dim: 3 input_dim: 4 input_dim: 4
@@ -184,7 +184,7 @@ def test_a_shorter_schedule_keeps_its_shape():
     "line, message",
     [
         ("[types]\ncuont = 3", "no setting 'types.cuont'. Did you mean 'count'?"),
-        ("[types]\ncount = 0", "types.count must be from 1 to 40, not 0"),
+        ("[types]\ncount = 0", "types.count must be a whole number from 1 to 40, not 0"),
         ('seed = "1"', "seed must be a whole number"),
         ('base = "e"', "it is its own base"),
         ("seed = ", "cannot be read as an experiment.*line 2"),

@@ -20,12 +20,12 @@ from posebox.formats.boxes import read_boxes
 from posebox.formats.recipe import Recipe
 from posebox.formats.upgrade import read_net
 from posebox.formats.weights import read_weights, write_weights
+from posebox.pipeline.experiment import PoseExperiment, read_experiment
+from posebox.pipeline.request import PACKAGED
 from posebox.pose.predictions import read_predictions
 from posebox.reid.features import read_labels
 from posebox.reid.joint_files import read_joints
 from posebox.report.results import read_results
-from posebox.stages.experiment import PoseExperiment, read_experiment
-from posebox.stages.request import PACKAGED
 
 POSE = [{"file_name": "a.jpg", "box": [0, 0, 5, 5], "joint_names": lsp.JOINTS, "keypoints": [*range(1, 43)]}]
 COCO = {

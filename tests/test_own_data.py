@@ -9,10 +9,10 @@ from scipy.io import savemat
 from helpers import ENGINES, ROOT, make
 from posebox import PoseboxError, PoseEstimator
 from posebox.datasets import demo, lsp, own
+from posebox.pipeline.catalogue import open_chain
+from posebox.pipeline.request import Request
 from posebox.pose.settings import Limb
 from posebox.pose.skeleton import Skeleton
-from posebox.stages.catalogue import open_chain
-from posebox.stages.request import Request
 
 NAMES = {"Crown": 13, "Collar": 12, "HipA": 2, "HipB": 3, "FootA": 0, "FootB": 5}
 SKELETON = """

@@ -11,7 +11,7 @@ from posebox import Net
 from posebox.engines.analysis.check import Checker
 from posebox.formats.netspec import Transform, layers_of
 from posebox.formats.recipe import Recipe
-from posebox.pose.score_maps import PartScorer, marginalise
+from posebox.pose.patch_scorer import PartScorer, marginalise
 from posebox.pose.skeleton import FULL_BODY
 
 TRANSFORM = Transform((128,), 1 / 64)

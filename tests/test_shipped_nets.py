@@ -10,8 +10,8 @@ from posebox.formats import netspec
 from posebox.formats.database import encode_datum, write_database
 from posebox.formats.prototxt import dump
 from posebox.formats.upgrade import read_net
-from posebox.stages.catalogue import SETS
-from posebox.stages.request import Request
+from posebox.pipeline.catalogue import SETS
+from posebox.pipeline.request import Request
 
 NETS = sorted(
     str(p.relative_to(ROOT / "prototxt")) for p in ROOT.glob("prototxt/*/*") if "solver" not in p.name

@@ -1,6 +1,7 @@
 """Score a pose model with parts of its graph left out, as in the paper's Table 4."""
 
-from posebox.command import report, reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import report, run_stage
 
 
 @reporting()

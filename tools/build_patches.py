@@ -1,6 +1,7 @@
 """Pose: write the shuffled LMDBs of part and background patches."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

@@ -7,7 +7,7 @@ from posebox.engines.analysis.check import Checker
 from posebox.engines.interface import ENGINES
 from posebox.formats.netspec import check_stages
 from posebox.formats.upgrade import read_net
-from posebox.report.tables import net_table
+from posebox.report.engine_tables import net_table
 
 
 def sample_shape(text: str) -> tuple[str, tuple[int, ...]]:

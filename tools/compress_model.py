@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from posebox.command import reporting, user_path
-from posebox.formats.model import compress_model
+from posebox.formats.compression import compress_model
 
 
 @reporting()

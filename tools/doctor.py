@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser
 
-from posebox.command import DATA_SETS, add_variables, reporting
+from posebox.command import reporting
+from posebox.pipeline.options import DATA_SETS, add_variables
 
 
 @reporting()
@@ -10,7 +11,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     add_variables(parser, "DATA", *DATA_SETS)
     options = vars(parser.parse_args())
-    from posebox.stages.survey import survey
+    from posebox.pipeline.survey import survey
 
     paths = {name: options[name.lower()] for name in DATA_SETS if options[name.lower()]}
     for heading, lines in survey(options["data"], paths).items():

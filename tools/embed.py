@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from posebox.command import add_model, finish, reporting, user_path
+from posebox.command import add_model, finish, model_options, reporting, user_path
 
 
 @reporting()
@@ -20,9 +20,7 @@ def main() -> None:
     from posebox.reid.gallery import Gallery
 
     images = gather_images(options.images)
-    added, errors = Gallery(options.out, Embedder(options.model, options.engine), options.joints).update(
-        images
-    )
+    added, errors = Gallery(options.out, Embedder(**model_options(options)), options.joints).update(images)
     finish(
         f"{options.out}: {added} crop(s) embedded; {len(images) - added - len(errors)} were there already",
         errors,

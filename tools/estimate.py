@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from posebox.command import add_model, finish, reporting, user_path
+from posebox.command import add_model, finish, model_options, reporting, user_path
 
 
 @reporting()
@@ -24,7 +24,7 @@ def main() -> None:
 
     images = gather_images(options.images, without=options.out / OVERLAYS)
     boxes = read_boxes(options.boxes, images) if options.boxes else None
-    estimator = PoseEstimator(options.model, options.engine)
+    estimator = PoseEstimator(**model_options(options))
     tally = Estimation(estimator, images, options.out, boxes, not options.no_overlays).run(options.coco)
     said = f"{options.out / POSES}: {tally.poses} pose(s)"
     said += f'; {tally.nobody} probably of nobody, with "found": false' * bool(tally.nobody)

@@ -1,6 +1,7 @@
 """Find the joints in the test images."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

@@ -1,6 +1,7 @@
 """Re-identification: find the joints of the training crops."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

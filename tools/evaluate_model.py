@@ -1,6 +1,7 @@
 """Score a model on a test split, and print its row beside the paper's."""
 
-from posebox.command import report, reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import report, run_stage
 
 
 @reporting()

@@ -1,6 +1,7 @@
 """Re-identification: write the descriptors of the queries and the gallery."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

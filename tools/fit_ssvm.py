@@ -1,6 +1,7 @@
 """Pose: learn the graphical model's weights on the validation photos."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

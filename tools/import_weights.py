@@ -1,6 +1,7 @@
 """Re-identification: copy ImageNet weights into both streams."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

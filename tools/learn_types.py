@@ -1,6 +1,7 @@
 """Pose: cluster each directed edge's relative positions into types."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from posebox.command import reporting, user_path
-from posebox.stages.request import Request
+from posebox.pipeline.request import Request
 
 
 @reporting()
@@ -13,8 +13,8 @@ def main() -> None:
     parser.add_argument("name")
     parser.add_argument("--experiments", type=user_path, default="experiments", help="where to write it")
     options = parser.parse_args()
-    from posebox.stages.catalogue import open_chain
-    from posebox.stages.derive import derive
+    from posebox.pipeline.catalogue import open_chain
+    from posebox.pipeline.derive import derive
 
     name, _, parent = options.parent.partition("/")
     settings, solver, net = derive(

@@ -1,6 +1,7 @@
 """Gather a trained net and all that it needs into a model's folder."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

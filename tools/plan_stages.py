@@ -1,7 +1,8 @@
 """List the stages that must run to bring one up to date."""
 
-from posebox.command import make_request, reporting, request_parser
-from posebox.stages.catalogue import open_chain, plan
+from posebox.command import reporting
+from posebox.pipeline.catalogue import open_chain, plan
+from posebox.pipeline.options import make_request, request_parser
 
 
 @reporting()

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from posebox.command import add_model, count, finish, reporting, user_path
+from posebox.command import add_model, count, finish, model_options, reporting, user_path
 
 
 @reporting()
@@ -29,7 +29,7 @@ def main() -> None:
     if gallery.is_dir():  # its features are kept, so that the next search embeds only what is new
         gallery = options.out / ".features/gallery.h5"
         wanted[gallery] = gather_images([options.gallery])
-    model = Embedder(options.model, options.engine)
+    model = Embedder(**model_options(options))
     if gallery not in wanted:
         require_model(gallery, model)
     errors = [

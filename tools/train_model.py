@@ -1,6 +1,7 @@
 """Train an experiment from its data to its model's folder, saying first what that will cost."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

@@ -1,6 +1,7 @@
 """Train an experiment's net, resuming from its last snapshot."""
 
-from posebox.command import reporting, run_stage
+from posebox.command import reporting
+from posebox.pipeline.options import run_stage
 
 
 @reporting()

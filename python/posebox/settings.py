@@ -1,52 +1,91 @@
-"""Typed settings from TOML or JSON tables, with an error for every name or value that does not fit."""
+"""Typed records from TOML or JSON, checked by msgspec, with its findings put in a user's words."""
 
-import math
-from dataclasses import MISSING, field, fields, is_dataclass
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+import re
+import sys
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, inspect
 
 from posebox.errors import PoseboxError, suggest
 
 T = TypeVar("T")
+_FINITE = sys.float_info.max
+_WORDS: dict[type, str] = {
+    inspect.IntType: "a whole number",
+    inspect.FloatType: "a number",
+    inspect.BoolType: "true or false",
+    inspect.StrType: "quoted text",
+    inspect.StructType: "a table",
+    inspect.DataclassType: "a table",
+    inspect.DictType: "a table",
+}
 
 
-def bounded(default: float, low: float, high: float = math.inf) -> Any:
-    """A numeric setting with inclusive limits."""
-    return field(default=default, metadata={"limits": (low, high)})
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of settings, in which a misspelt name is an error."""
 
 
-def _convert(value: Any, kind: Any, file: object, name: str) -> Any:
-    if is_dataclass(kind):
-        return load_settings(kind, value, file, f"{name}.")  # type: ignore[arg-type]
-    if get_origin(kind) is tuple and isinstance(value, list | tuple):
-        return tuple(_convert(item, get_args(kind)[0], file, name) for item in value)
-    if kind is float and type(value) is int:
-        return float(value)
-    if type(value) is not kind:
-        wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "quoted text"}
-        raise PoseboxError(f"{file}: {name} must be {wanted.get(kind, 'a list')}, not {value!r}")
-    return value
+def between(low: float, high: float) -> Meta:
+    """Inclusive limits on a setting."""
+    return Meta(ge=low, le=high)
 
 
-def load_settings(cls: type[T], table: Any, file: object, prefix: str = "") -> T:
-    """Fill a dataclass, whose fields may be dataclasses, from a table."""
-    if not isinstance(table, dict):
-        raise PoseboxError(f"{file}: {prefix.rstrip('.')} must be a table, not {table!r}")
-    known, kinds = {each.name: each for each in fields(cls)}, get_type_hints(cls)  # type: ignore[arg-type]
-    values = {}
-    for name, value in table.items():
-        if name not in known:
-            raise PoseboxError(f"{file}: there is no setting '{prefix}{name}'.{suggest(name, known)}")
-        values[name] = _convert(value, kinds[name], file, prefix + name)
-        if limits := known[name].metadata.get("limits"):
-            low, high = limits
-            numbers = value if isinstance(value, list | tuple) else [value]
-            if not numbers or not all(low <= each <= high and each != math.inf for each in numbers):
-                within = f"from {low} to {high}" if high < math.inf else f"at least {low}"
-                raise PoseboxError(f"{file}: {prefix}{name} must be {within}, not {value}")
-        if choices := known[name].metadata.get("choices"):
-            for choice in {*(value if isinstance(value, list | tuple) else [value])} - {*choices}:
-                raise PoseboxError(f"{file}: {prefix}{name} may be {', '.join(choices)}; not '{choice}'")
-    for name, each in known.items():
-        if name not in values and each.default is MISSING:
-            raise PoseboxError(f"{file}: the setting '{prefix}{name}' is missing")
-    return cls(**values)
+def at_least(low: float) -> Meta:
+    """A lower limit on a setting that may have a fraction, and that must be finite."""
+    return Meta(ge=low, le=_FINITE)
+
+
+def _locate(kind: Any, value: Any, path: str) -> tuple[Any, Any]:
+    """The type and the value at a path such as `.skeleton.limbs[2].steps`."""
+    for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", path.partition("[...]")[0]):
+        if isinstance(kind, inspect.UnionType):
+            kind = kind.types[0]
+        if name:
+            kind = next(field.type for field in kind.fields if field.name == name)
+            value = value[name]
+        else:
+            kind = kind.item_types[int(index)] if isinstance(kind, inspect.TupleType) else kind.item_type
+            value = value[int(index)]
+    return kind, value
+
+
+def _wanted(kind: Any) -> str:
+    """A type, as the end of the sentence "It must be ..."."""
+    if isinstance(kind, inspect.UnionType):
+        return _wanted(kind.types[0])
+    if isinstance(kind, inspect.LiteralType):
+        return f"one of {', '.join(map(str, kind.values))}"
+    if isinstance(kind, inspect.TupleType):
+        return f"a list of {len(kind.item_types)} values"
+    words = _WORDS.get(type(kind), "a list")
+    if getattr(kind, "min_length", None):
+        return f"{words} that is not empty"
+    low, high = getattr(kind, "ge", None), getattr(kind, "le", None)
+    if low is None:
+        return words
+    return (
+        f"{words} of at least {low:g}" if high in (None, _FINITE) else f"{words} from {low:g} to {high:.10g}"
+    )
+
+
+def _explain(error: msgspec.ValidationError, cls: type, table: Any, noun: str) -> str:
+    problem, _, path = str(error).rpartition(" - at `$") if " - at `$" in str(error) else (str(error), "", "")
+    place = path.strip(".`")
+    kind, value = _locate(inspect.type_info(cls), table, path)
+    if "[...]" in place or "`key`" in problem:
+        return f"{place.partition('[...]')[0]} holds a value of the wrong kind"
+    if named := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", problem, re.DOTALL):
+        name = f"{place}.{named[2]}" if place else named[2]
+        if named[1] == "missing required":
+            return f"the {noun} '{name}' is missing"
+        return f"there is no {noun} '{name}'.{suggest(named[2], [field.name for field in kind.fields])}"
+    return f"{place or 'it'} must be {_wanted(kind)}, not {value!r:.60}"
+
+
+def load_settings(cls: type[T], table: Any, file: object, noun: str = "setting") -> T:
+    """Check a table that was read from `file`, and make a typed record of it."""
+    try:
+        return msgspec.convert(table, cls)
+    except msgspec.ValidationError as error:
+        raise PoseboxError(f"{file}: {_explain(error, cls, table, noun)}") from error

@@ -8,11 +8,10 @@ from typing import Any
 from posebox.errors import PoseboxError
 from posebox.formats import upgrade
 from posebox.formats.files import digest_files, read_record, write_record
-from posebox.formats.prototxt import Message, read_prototxt, write_prototxt
-from posebox.formats.weights import read_weights, write_weights
+from posebox.formats.prototxt import Message, write_prototxt
+from posebox.resources import MODELS as SHIPPED
 
 NET, WEIGHTS, COMPRESSED, RECORD = "net.prototxt", "weights.caffemodel", "weights.caffemodel.h5", "model.json"
-SHIPPED = Path(__file__).parents[1] / "models"
 TRUST = "POSEBOX_TRUST"
 _UNSAFE = {"Python", "python_param", "HDF5Output", "Data", "ImageData", "HDF5Data", "WindowData"}
 
@@ -42,19 +41,10 @@ def copy(source: Path, target: Path) -> None:
     shutil.copyfile(source, target)
 
 
-def link_or_copy(source: Path, target: Path) -> None:
-    """Give a file that never changes a second name, without a second copy where the disk allows it."""
-    target.unlink(missing_ok=True)
-    try:
-        os.link(source, target)
-    except OSError:
-        copy(source, target)
-
-
 def write_model(folder: Path, task: str, deploy: Message, weights: Path, record: dict[str, Any]) -> None:
     """Write a model's files."""
     write_prototxt(folder / NET, deploy)
-    link_or_copy(weights, folder / WEIGHTS)
+    copy(weights, folder / WEIGHTS)  # never a link, since `caffe train` may write over the snapshot
     write_record(folder / RECORD, {"task": task, **record})
 
 
@@ -73,16 +63,3 @@ def find_model(path: Path, task: str = "") -> tuple[Path, dict[str, Any]]:
 def digest_model(folder: Path) -> str:
     """A fingerprint of a model's content."""
     return digest_files(files(folder))
-
-
-def compress_model(path: Path, target: Path) -> Path:
-    """Copy a model, with its weights rounded and compressed. Gives their file."""
-    folder, _ = find_model(path)
-    if (target / RECORD).exists():
-        raise PoseboxError(f"{target}: it already holds a model")
-    deployed = {layer.get("name") for layer in read_prototxt(folder / NET).all("layer")}
-    weights = {name: blobs for name, blobs in read_weights(weights_file(folder)).items() if name in deployed}
-    write_weights(target / COMPRESSED, weights, compressed=True)
-    for file in (*folder.glob("*/*"), folder / NET, folder / RECORD):  # below it lies its pose model, if any
-        copy(file, target / file.relative_to(folder))
-    return target / COMPRESSED

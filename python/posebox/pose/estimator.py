@@ -1,11 +1,11 @@
 """A trained pose model, from an image to its best pose."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import to_builtins
 
 from posebox.datasets.records import Box, Focus
 from posebox.errors import PoseboxError, reading
@@ -19,8 +19,9 @@ from posebox.pose import scale_search
 from posebox.pose.decoder import Decoder
 from posebox.pose.dense import DenseScorer, is_dense
 from posebox.pose.graph import Graph
+from posebox.pose.patch_scorer import PartScorer
 from posebox.pose.photos import Photo
-from posebox.pose.score_maps import PartScorer, Scorer
+from posebox.pose.score_maps import Scorer
 from posebox.pose.search import Level, Pose, best_pose, pyramid, scales_round, score_level
 from posebox.pose.settings import Search
 from posebox.pose.skeleton import Skeleton
@@ -46,12 +47,12 @@ def describe(
 ) -> dict[str, Any]:
     """The part of a model's record that PoseEstimator reads."""
     return {
-        "transform": asdict(transform),
-        "search": asdict(search),
+        "transform": to_builtins(transform),
+        "search": to_builtins(search),
         "person_height": round(float(height), 1),  # of an upright person, in the net's pixels
         "focus_length": round(float(focus), 1),  # the usual Focus.length in those; 0 if its set has none
         "frame": frame,  # the width and height that a model for tight boxes stretches each to
-        "skeleton": asdict(graph.skeleton),
+        "skeleton": to_builtins(graph.skeleton),
         "centres": graph.centres.tolist(),
         "weights": graph.weights.tolist(),
     }

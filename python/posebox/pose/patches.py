@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from posebox.formats.database import encode_datum, write_database
 from posebox.pose.photos import Photo, cut_window, window_maps
 from posebox.pose.settings import Patches
 from posebox.pose.views import Views
+from posebox.progress import track
 
 CLEARANCE = 0.3  # a background patch's centre is at least this many person sizes from every part
 _BLOCK = 4096
@@ -80,3 +83,9 @@ class PatchSampler:
                 if self.settings.lighting:
                     patch = cv2.transform(patch, colour)
                 yield np.array(cv2.split(patch)), label
+
+
+def write_patches(path: Path, sampler: PatchSampler, count: int) -> None:
+    """Write an LMDB of the sampler's first `count` patches."""
+    patches = track(sampler.sample(count), path.name, count)
+    write_database(path, (encode_datum(*patch) for patch in patches))

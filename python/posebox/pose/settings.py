@@ -1,31 +1,30 @@
 """The pose settings that are not Caffe's. Defaults are the paper's, or else its release's."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
-from posebox.settings import bounded
+from msgspec import Meta
+
+from posebox.settings import Settings, at_least, between
 
 UNSTATED = (("?",),)  # no default would be safe: a pair that is left out makes every flipped label wrong
 
 
-@dataclass(frozen=True)
-class Limb:
+class Limb(Settings, frozen=True):
     """A branch of the tree. It has a part at each of its steps, the last of which is the joint at its end."""
 
     start: str
     end: str
-    steps: int = bounded(1, 1, 10)
+    steps: Annotated[int, between(1, 10)] = 1
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(Settings, frozen=True):
     """The skeleton of a user's own set."""
 
     limbs: tuple[Limb, ...] = ()
     pairs: tuple[tuple[str, ...], ...] = UNSTATED  # the joints that a flip swaps
 
 
-@dataclass(frozen=True)
-class Data:
+class Data(Settings, frozen=True):
     """Which labels are used."""
 
     extended: bool = False  # LSP: train on its extended set too
@@ -35,84 +34,86 @@ class Data:
     images: str = ""  # the folder that their file names start from; by default their own
 
 
-@dataclass(frozen=True)
-class Augmentation:
+class Augmentation(Settings, frozen=True):
     """Each training photo is seen as it is and flipped, each at `angles` rotations."""
 
-    validation: float = bounded(0.1, 0.001, 0.5)  # the share of photos held out, before augmenting
-    angles: int = bounded(40, 1)  # evenly spaced...
-    degrees: float = bounded(180, 0, 180)  # ...this far each way...
-    upright: float = bounded(0, 0, 1)  # ...unless this share is drawn near upright, and the rest at random
-    upright_degrees: float = bounded(20, 0)  # the standard deviation of those near upright
-    zoom: float = bounded(0, 0, 1)  # the standard deviation of the logarithm of a random scale
-    min_radius: float = bounded(18, 1)  # the least s, in pixels; a person's size is 2s + 1
+    validation: Annotated[float, between(0.001, 0.5)] = 0.1  # the share of photos held out, before augmenting
+    angles: Annotated[int, Meta(ge=1)] = 40  # evenly spaced...
+    degrees: Annotated[float, between(0, 180)] = 180  # ...this far each way...
+    # ...unless this share is drawn near upright, and the rest at random.
+    upright: Annotated[float, between(0, 1)] = 0
+    upright_degrees: Annotated[float, at_least(0)] = 20  # the standard deviation of those near upright
+    zoom: Annotated[float, between(0, 1)] = 0  # the standard deviation of the logarithm of a random scale
+    min_radius: Annotated[float, at_least(1)] = 18  # the least s, in pixels; a person's size is 2s + 1
 
 
-@dataclass(frozen=True)
-class Types:
+class Types(Settings, frozen=True):
     """The k-means clustering of relative positions."""
 
-    count: int = bounded(11, 1, 40)  # T
-    restarts: int = bounded(80, 1)
+    count: Annotated[int, between(1, 40)] = 11  # T
+    restarts: Annotated[int, Meta(ge=1)] = 80
 
 
-@dataclass(frozen=True)
-class Patches:
+class Patches(Settings, frozen=True):
     """What the net is trained on."""
 
-    context: float = bounded(1, 0.1)  # a patch's side, in person sizes
-    background: float = bounded(0.066, 0, 0.9)  # the share of patches that show no part
-    background_from_photos: float = bounded(0, 0, 1)  # of those; all, if no person-free images are given
-    shift: float = bounded(0, 0)  # the largest random shift, in the net's pixels
-    lighting: float = bounded(0, 0, 1)  # the strength of random changes of colour
+    context: Annotated[float, at_least(0.1)] = 1  # a patch's side, in person sizes
+    background: Annotated[float, between(0, 0.9)] = 0.066  # the share of patches that show no part
+    # Of those; all, if no person-free images are given.
+    background_from_photos: Annotated[float, between(0, 1)] = 0
+    shift: Annotated[float, at_least(0)] = 0  # the largest random shift, in the net's pixels
+    lighting: Annotated[float, between(0, 1)] = 0  # the strength of random changes of colour
 
 
-@dataclass(frozen=True)
-class Crops:
+class Crops(Settings, frozen=True):
     """What a dense net is trained on."""
 
-    person_size: float = bounded(34, 4)  # in the net's pixels; a person is about 3.6 of these tall
-    sigma: float = bounded(0.13, 0.01)  # the width of a part's peak, in person sizes
-    shift: float = bounded(0.3, 0)  # the standard deviation of a random shift, in person sizes
-    lighting: float = bounded(0.3, 0, 1)  # the strength of random changes of colour
-    blur: float = bounded(0.25, 0, 1)  # the share of crops that are blurred
-    clutter: float = bounded(0.4, 0, 1)  # the share that have a piece of another photo round their own
-    occluders: float = bounded(2, 0, 100)  # the mean number of discs from other photos that cover a crop
+    # In the net's pixels; a person is about 3.6 of these tall.
+    person_size: Annotated[float, at_least(4)] = 34
+    sigma: Annotated[float, at_least(0.01)] = 0.13  # the width of a part's peak, in person sizes
+    shift: Annotated[float, at_least(0)] = 0.3  # the standard deviation of a random shift, in person sizes
+    lighting: Annotated[float, between(0, 1)] = 0.3  # the strength of random changes of colour
+    blur: Annotated[float, between(0, 1)] = 0.25  # the share of crops that are blurred
+    # The share that have a piece of another photo round their own.
+    clutter: Annotated[float, between(0, 1)] = 0.4
+    # The mean number of discs from other photos that cover a crop.
+    occluders: Annotated[float, between(0, 100)] = 2
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(Settings, frozen=True):
     """A model for pedestrians' boxes stretches each one to this size, in training and after it."""
 
-    width: int = bounded(64, 8)
-    height: int = bounded(128, 8)
-    truncated: float = bounded(0.25, 0, 1)  # the share of training crops that lose their top or bottom
-    coarse: float = bounded(0.25, 0, 1)  # the share that are shrunk to a low resolution first
+    width: Annotated[int, Meta(ge=8)] = 64
+    height: Annotated[int, Meta(ge=8)] = 128
+    # The share of training crops that lose their top or bottom.
+    truncated: Annotated[float, between(0, 1)] = 0.25
+    coarse: Annotated[float, between(0, 1)] = 0.25  # the share that are shrunk to a low resolution first
 
 
-@dataclass(frozen=True)
-class Ssvm:
+class Ssvm(Settings, frozen=True):
     """Eq. 8. The paper gives no C or floor; docs/pose.md says why these are not the release's."""
 
-    c: float = bounded(2e-5, 1e-9)
-    positive_weight: float = bounded(2, 1e-9)  # multiplies C for the positives
-    idpr: float = bounded(1, 1e-3)  # the IDPR weights at the start, as a multiple of the unary ones
-    stiffness: float = bounded(1, 1e-3)  # the same for the quadratic weights
-    floor: float = bounded(0.4, 1e-9)  # none of those three kinds may fall below this share of its start
-    positives: int = bounded(2000, 1)  # views of the validation photos
+    c: Annotated[float, at_least(1e-9)] = 2e-5
+    positive_weight: Annotated[float, at_least(1e-9)] = 2  # multiplies C for the positives
+    # The IDPR weights at the start, as a multiple of the unary ones.
+    idpr: Annotated[float, at_least(1e-3)] = 1
+    stiffness: Annotated[float, at_least(1e-3)] = 1  # the same for the quadratic weights
+    # None of those three kinds may fall below this share of its start.
+    floor: Annotated[float, at_least(1e-9)] = 0.4
+    positives: Annotated[int, Meta(ge=1)] = 2000  # views of the validation photos
     latent: bool = False  # take the best pose near the labels, as the release does, not the labels
-    negative_images: int = bounded(1000, 1)
-    negatives_from_photos: float = bounded(0, 0, 1)  # of those; all, if no person-free images are given
-    rounds: int = bounded(20, 1)  # the images are mined in this many parts, with a fit after each
+    negative_images: Annotated[int, Meta(ge=1)] = 1000
+    # Of those; all, if no person-free images are given.
+    negatives_from_photos: Annotated[float, between(0, 1)] = 0
+    rounds: Annotated[int, Meta(ge=1)] = 20  # the images are mined in this many parts, with a fit after each
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(Settings, frozen=True):
     """The pyramid that a new image is searched over."""
 
-    first_scale: float = bounded(1, 0.01, 8)
-    levels_per_octave: int = bounded(10, 1)
-    levels: int = bounded(0, 0)  # 0: down until the short side is one patch
+    first_scale: Annotated[float, between(0.01, 8)] = 1
+    levels_per_octave: Annotated[int, Meta(ge=1)] = 10
+    levels: Annotated[int, Meta(ge=0)] = 0  # 0: down until the short side is one patch
     from_box: bool = True  # where a set gives boxes, centre the levels on the scale that a box suggests
     widen: bool = False  # if those levels give no sure pose, look for a person of every size
     flip: bool = False  # average the unary terms with those of the mirror image

@@ -1,12 +1,12 @@
 """From a pedestrian's crop to its pose invariant embedding."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import to_builtins
 
 from posebox.engines.net import Net
 from posebox.errors import PoseboxError, reading
@@ -34,8 +34,8 @@ def describe(
 ) -> dict[str, Any]:
     """The part of a model's record that Embedder reads."""
     return {
-        **asdict(maker),
-        "transform": asdict(transform),
+        **to_builtins(maker),
+        "transform": to_builtins(transform),
         "descriptors": descriptors,
         "relu": relu,
         "flip": flip,

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from posebox.formats.files import read_record, read_text
-from posebox.report.speed_tables import bench_table, stage_table
+from posebox.report.engine_tables import bench_table
+from posebox.report.speed_tables import stage_table
 from posebox.report.tables import Result, markdown, result_tables
 
 _BLOCK = re.compile(r"(<!-- (scores|runs|bench|speed): (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)

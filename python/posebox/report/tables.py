@@ -1,11 +1,8 @@
 """Scores as Markdown tables, which read as well in a terminal as in the docs."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
 from typing import Any
 
-from posebox.engines.analysis.layer import show
-from posebox.engines.analysis.plan import Plan
 from posebox.report import published
 
 Rows = Mapping[str, Mapping[str, float]]
@@ -39,17 +36,6 @@ def table(title: str, rows: Rows, decimals: int) -> str:
         *([name, *(cell(row.get(c)) for c in columns)] for name, row in rows.items()),
     ]
     return markdown(lines)
-
-
-def net_table(plan: Plan) -> str:
-    """Each layer's tops, with their shapes, and its parameters and multiply-adds."""
-    lines = [["layer", "type", "tops", "parameters", "multiply-adds"]]
-    for node in plan.nodes:
-        tops = ", ".join(f"{n} [{show(s)}]" for n, s in zip(node.layer.tops, node.sizes.tops, strict=True))
-        counts = (sum(prod(param.shape) for param in node.params), node.sizes.multiply_adds)
-        lines.append([node.layer.name, node.layer.type, tops, *(f"{n:,}" if n else "" for n in counts)])
-    totals = sum(prod(param.shape) for param in plan.params), sum(n.sizes.multiply_adds for n in plan.nodes)
-    return markdown([*lines, ["total, for one batch", "", "", *(f"{n:,}" for n in totals)]], text_columns=3)
 
 
 def pose_tables(rows: Mapping[str, Mapping[str, Any]], paper: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from posebox.errors import PoseboxError
 from posebox.formats.files import read_text, write_text
 from posebox.formats.prototxt import read_prototxt
-from posebox.stages.chain import Chain
+from posebox.pipeline.chain import Chain
 
 _NET_FIELD = re.compile(r"""^([^#\n]*?\bnet\s*:\s*)(["']).*?\2""", re.MULTILINE)
 

@@ -10,10 +10,10 @@ from posebox.datasets import inria, lsp, market_joints
 from posebox.datasets.source import Source
 from posebox.engines.caffe_install import cache_prefix, caffe_command, is_packaged, own_caffe
 from posebox.engines.interface import default_engine, gpu_name
+from posebox.engines.machine import hardware, has_bfloat16
 from posebox.errors import PoseboxError
 from posebox.formats.model import RECORD, SHIPPED, weights_file
-from posebox.stages.catalogue import SETS
-from posebox.stages.machine import hardware, has_bfloat16
+from posebox.pipeline.catalogue import SETS
 
 
 def _caffe() -> str:

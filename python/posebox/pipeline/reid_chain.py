@@ -17,6 +17,8 @@ from posebox.formats.files import digest, read_record
 from posebox.formats.images import short_names, write_image
 from posebox.formats.model import find_model
 from posebox.formats.prototxt import dump
+from posebox.pipeline.reid_training import ReidTraining
+from posebox.pipeline.stage import Facts, Stage
 from posebox.reid import embedder, metric_learning, metrics
 from posebox.reid.features import read_features, require_matches, write_features
 from posebox.reid.joints import FILE, MODEL, JointSource
@@ -25,8 +27,6 @@ from posebox.reid.protocols import pool_queries
 from posebox.reid.reranking import reranked_rows
 from posebox.report.pictures import draw_rank_lists
 from posebox.report.results import RESULT
-from posebox.stages.reid_training import ReidTraining
-from posebox.stages.stage import Facts, Stage
 
 SHOWN = 6  # of the best queries, and of the worst
 Ranks = dict[str, list[np.ndarray]]  # for each row of the table, each query's ranks of its true matches

@@ -3,21 +3,20 @@
 import os
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
+
+from msgspec import Meta
 
 from posebox.errors import PoseboxError, reading, suggest
 from posebox.formats.files import read_text
 from posebox.pose.settings import Augmentation, Crops, Data, Frame, Patches, Search, Ssvm, Tree, Types
 from posebox.reid.settings import Box, Jitter, Poses, Split
 from posebox.report import published
-from posebox.settings import bounded, load_settings
-from posebox.stages.request import EXTRAS
+from posebox.settings import Settings, at_least, between, load_settings
 
 
-@dataclass(frozen=True, kw_only=True)
-class Experiment:
+class Experiment(Settings, frozen=True):
     """What both tasks have."""
 
     solver: str
@@ -27,14 +26,14 @@ class Experiment:
     weights_advice: str = ""  # where to get that caffemodel, said when it is missing
     engine: str = ""  # without one: caffe, unless it cannot be had or would leave a GPU idle
     mixed_precision: bool = False  # train in bfloat16, if the engine is torch and the hardware has it
-    schedule: float = bounded(1, 1e-6)  # a multiple of the solver's steps
-    seed: int = bounded(0, 0, 2**31 - 1)
-    hours: float = bounded(0, 0)  # about how long the full schedule takes on two cores, on that engine
-    snapshot_gb: float = bounded(0, 0)  # about how much disk the snapshots take
+    schedule: Annotated[float, at_least(1e-6)] = 1  # a multiple of the solver's steps
+    seed: Annotated[int, between(0, 2**31 - 1)] = 0
+    # About how long the full schedule takes on two cores, on that engine.
+    hours: Annotated[float, at_least(0)] = 0
+    snapshot_gb: Annotated[float, at_least(0)] = 0  # about how much disk the snapshots take
 
 
-@dataclass(frozen=True, kw_only=True)
-class PoseExperiment(Experiment):
+class PoseExperiment(Experiment, frozen=True):
     """The first paper."""
 
     data: Data = Data()
@@ -48,8 +47,7 @@ class PoseExperiment(Experiment):
     search: Search = Search()
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReidExperiment(Experiment):
+class ReidExperiment(Experiment, frozen=True):
     """The second paper."""
 
     posebox_weights: str = ""  # those of the PoseBox stream, if its trunk is not the image stream's
@@ -57,11 +55,12 @@ class ReidExperiment(Experiment):
     posebox: Box = Box()
     jitter: Jitter = Jitter()
     split: Split = Split()
-    resize: int = bounded(256, 1)  # the side that images are resized to if the Data layer has a crop_size
+    # The side that images are resized to if the Data layer has a crop_size.
+    resize: Annotated[int, Meta(ge=1)] = 256
     descriptors: tuple[str, ...] = ("pie", "fc")  # the blobs that are scored; the first is the model's own
     relu: bool = True  # whether a descriptor's negative values are dropped
     flip: bool = False  # whether it is averaged with that of the mirror image
-    extras: tuple[str, ...] = field(default=(), metadata={"choices": EXTRAS})  # further rows to score
+    extras: tuple[Literal["kissme", "multi-query", "re-ranking"], ...] = ()  # further rows to score
     ablations: tuple[str, ...] = ()  # the experiments that the ablations stage sets beside this one
     paper_rows: tuple[str, ...] = ()  # the rows of the paper's Table 1 to print beside them
 

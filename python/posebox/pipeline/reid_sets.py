@@ -16,6 +16,9 @@ from posebox.formats.files import digest_files
 from posebox.formats.images import read_image
 from posebox.formats.model import find_model
 from posebox.parallel import thread_map
+from posebox.pipeline.reid_chain import Ranks, ReidChain
+from posebox.pipeline.request import Request
+from posebox.pipeline.stage import Facts, Stage
 from posebox.progress import track
 from posebox.reid import protocols
 from posebox.reid.features import features_of
@@ -23,9 +26,6 @@ from posebox.reid.lomo import lomo
 from posebox.reid.metric_learning import xqda
 from posebox.reid.metrics import Labelled
 from posebox.reid.mirror import chi_square_kernel, mirror_mfa
-from posebox.stages.reid_chain import Ranks, ReidChain
-from posebox.stages.request import Request
-from posebox.stages.stage import Facts, Stage
 
 
 class OwnReidChain(ReidChain):

@@ -1,11 +1,11 @@
 """The first half of the re-identification chain: from labelled crops to a trained fusion net."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from msgspec import to_builtins
 
 from posebox.chunks import Arrays, in_chunks, joined
 from posebox.datasets import market
@@ -22,6 +22,9 @@ from posebox.formats.pretrained import STREAMS
 from posebox.formats.prototxt import Message
 from posebox.formats.recipe import Recipe
 from posebox.parallel import batched, thread_map
+from posebox.pipeline.chain import Chain
+from posebox.pipeline.experiment import ReidExperiment
+from posebox.pipeline.stage import Facts, Stage
 from posebox.progress import track
 from posebox.reid import sampler
 from posebox.reid.embedder import BATCH
@@ -36,9 +39,6 @@ from posebox.reid.triplets import (
     training_order,
 )
 from posebox.report.pictures import draw_triplet, sheet
-from posebox.stages.chain import Chain
-from posebox.stages.experiment import ReidExperiment
-from posebox.stages.stage import Facts, Stage
 
 SHOWN = 32  # crops in the picture of PoseBoxes
 
@@ -199,7 +199,7 @@ class ReidTraining(Chain[ReidExperiment]):
         """The two LMDBs, in the same order."""
         if self.is_fed:
             raise PoseboxError(f"{self.file}: its net is fed fresh samples, so it has no LMDBs")
-        maker = asdict(self.maker)
+        maker = to_builtins(self.maker)
         return self.stage(
             "triplets",
             self._write_triplets,
@@ -230,5 +230,5 @@ class ReidTraining(Chain[ReidExperiment]):
     def net(self) -> Stage:
         if not self.is_fed:
             return self.training(self.triplets)
-        inputs = {"maker": asdict(self.maker), "jitter": asdict(self.settings.jitter)}
+        inputs = {"maker": to_builtins(self.maker), "jitter": to_builtins(self.settings.jitter)}
         return self.training(self.train_poses, self.feed, labels=digest(self.labels.tolist()), **inputs)

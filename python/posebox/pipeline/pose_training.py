@@ -2,33 +2,33 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from msgspec import to_builtins
 
 from posebox.datasets import inria
 from posebox.datasets.records import PoseSet, sample
 from posebox.engines.feeding import Feed
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
-from posebox.formats.database import database_size, encode_datum, write_database
+from posebox.formats.database import database_size
 from posebox.formats.files import digest, digest_files, require_space
 from posebox.formats.images import Size
 from posebox.formats.recipe import Recipe
+from posebox.pipeline.chain import Chain
+from posebox.pipeline.experiment import PoseExperiment
+from posebox.pipeline.stage import Facts, Stage
 from posebox.pose import dense
 from posebox.pose.crops import CropSampler
-from posebox.pose.patches import PatchSampler, patch_count
+from posebox.pose.patches import PatchSampler, patch_count, write_patches
 from posebox.pose.photos import Photo, read_people, read_scene
 from posebox.pose.relations import assign_types, learn_types
 from posebox.pose.skeleton import Skeleton
 from posebox.pose.sliding import PatchNet
 from posebox.pose.views import Views, hold_out, make_views, person_sizes
-from posebox.progress import track
-from posebox.stages.chain import Chain
-from posebox.stages.experiment import PoseExperiment
-from posebox.stages.stage import Facts, Stage
 
 SPLITS = ("train", "val")
 MAX_SCENES = 1500  # a larger folder of person-free images is sampled
@@ -149,8 +149,8 @@ class PoseTraining(Chain[PoseExperiment]):
             np.save(folder / "centres.npy", learn_types(offsets, self.settings.types, self.rng("types")))
             return {"views": len(offsets)}
 
-        settings = [asdict(self.settings.augmentation), asdict(self.settings.types)]
-        labels = digest([asdict(self.skeleton), self.joints.tolist()])
+        settings = [to_builtins(self.settings.augmentation), to_builtins(self.settings.types)]
+        labels = digest([to_builtins(self.skeleton), self.joints.tolist()])
         return self.stage("types", build, shared=True, labels=labels, settings=settings, seed=self.seed)
 
     @property
@@ -194,8 +194,7 @@ class PoseTraining(Chain[PoseExperiment]):
                 self.settings.patches,
                 self.rng(split),
             )
-            patches = track(sampler.sample(count), f"{split} patches", count)
-            write_database(folder / f"{split}_lmdb", (encode_datum(*patch) for patch in patches))
+            write_patches(folder / f"{split}_lmdb", sampler, count)
         return {"patches": self.patch_counts, "person_free_images": sum(map(len, self.scenes.values()))}
 
     @cached_property
@@ -210,7 +209,7 @@ class PoseTraining(Chain[PoseExperiment]):
             shared=True,
             images=self.images,
             scenes=digest_files(path for split in SPLITS for path in self.scenes[split]),
-            settings=asdict(self.settings.patches),
+            settings=to_builtins(self.settings.patches),
             side=self.side,
             counts=self.patch_counts,
         )
@@ -240,6 +239,8 @@ class PoseTraining(Chain[PoseExperiment]):
     @cached_property
     def net(self) -> Stage:
         if self.is_dense:
-            crops = asdict(self.settings.crops) | (asdict(self.settings.frame) if self.frame else {})
+            crops = to_builtins(self.settings.crops) | (
+                to_builtins(self.settings.frame) if self.frame else {}
+            )
             return self.training(self.types, self.feed, images=self.images, crops=crops)
         return self.training(self.patches)

@@ -1,12 +1,13 @@
 """The second half of the pose chain: the S-SVM, the model's folder and its scores."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from msgspec import to_builtins
 
 from posebox.chunks import Arrays, in_chunks, joined
 from posebox.datasets.records import Person
@@ -17,21 +18,21 @@ from posebox.formats.model import RECORD, find_model
 from posebox.formats.prototxt import dump
 from posebox.formats.weights import read_weights
 from posebox.parallel import thread_map
+from posebox.pipeline.pose_training import PoseTraining
+from posebox.pipeline.stage import Facts, Stage
 from posebox.pose import ablations
 from posebox.pose.decoder import Decoder
 from posebox.pose.estimator import PoseEstimator, describe, open_scorer, thresholds
+from posebox.pose.fitting import fit_graph
 from posebox.pose.graph import Graph
 from posebox.pose.metrics import Protocol, distance
-from posebox.pose.mining import Examples, learn_weights
-from posebox.pose.photos import Photo, read_scene
+from posebox.pose.mining import Examples
+from posebox.pose.photos import Photo
 from posebox.pose.predictions import read_predictions, write_poses
-from posebox.pose.score_maps import ScoreMaps
 from posebox.pose.search import best_pose
 from posebox.pose.skeleton import Skeleton
 from posebox.progress import track
 from posebox.report.pictures import draw_skeleton, draw_types, sheet
-from posebox.stages.pose_training import PoseTraining
-from posebox.stages.stage import Facts, Stage
 
 CALIBRATED = 200  # validation people, at most, whose scores set the thresholds
 SHOWN = 12  # of the best test images, and of the worst
@@ -58,27 +59,10 @@ class PoseChain(PoseTraining):
         centres, settings = self.centres * self.person_size / self.examples.scorer.stride, self.settings.ssvm
         return Graph.starting(self.skeleton, centres, settings.idpr, settings.stiffness)
 
-    def _negatives(self, count: int) -> Iterator[ScoreMaps]:
-        examples, scenes, share = self.examples, self.scenes["val"], self.settings.ssvm.negatives_from_photos
-
-        def draw(rng: np.random.Generator) -> ScoreMaps:
-            if scenes and rng.random() >= share:
-                return examples.scene(read_scene(scenes[rng.integers(len(scenes))]), rng)
-            return examples.misplaced(int(rng.integers(len(examples.views))))
-
-        return thread_map(draw, self.rng("negatives").spawn(count))
-
     def fit(self, graph: Graph) -> tuple[Graph, Facts]:
-        """Learn a graph's weights by Eq. 8."""
-        settings, limit, examples = self.settings.ssvm, self.request.limit, self.examples
-        views = self.rng("positives").permutation(len(examples.views))[: settings.positives][:limit]
-        count = min(settings.negative_images, limit or settings.negative_images)
-        phis = thread_map(partial(examples.latent if settings.latent else examples.annotated, graph), views)
-        positives = list(track(phis, "positives", len(views)))
-        graph, mined = learn_weights(
-            graph, positives, track(self._negatives(count), "mining", count), count, settings
+        return fit_graph(
+            graph, self.examples, self.scenes["val"], self.settings.ssvm, self.seed, self.request.limit
         )
-        return graph, {"positives": len(views), "negatives": mined}
 
     @cached_property
     def ssvm(self) -> Stage:
@@ -90,7 +74,7 @@ class PoseChain(PoseTraining):
             return facts
 
         deploy = digest(dump(self.deploy, canonical=True))
-        return self.stage("ssvm", build, self.net, deploy=deploy, settings=asdict(self.settings.ssvm))
+        return self.stage("ssvm", build, self.net, deploy=deploy, settings=to_builtins(self.settings.ssvm))
 
     def _pack(self, folder: Path) -> Facts:
         with np.load(self.ssvm.folder / "graph.npz") as saved:
@@ -111,7 +95,7 @@ class PoseChain(PoseTraining):
 
     @cached_property
     def model(self) -> Stage:
-        return self.stage("model", self._pack, self.ssvm, search=asdict(self.settings.search))
+        return self.stage("model", self._pack, self.ssvm, search=to_builtins(self.settings.search))
 
     @property
     def test_set(self) -> tuple[list[Person], np.ndarray, str]:

@@ -8,13 +8,13 @@ from posebox.datasets.source import Source
 from posebox.errors import PoseboxError
 from posebox.formats.files import read_record
 from posebox.formats.model import RECORD, SHIPPED, find_model
+from posebox.pipeline.chain import Chain
+from posebox.pipeline.pedestrian_chain import PedestrianChain
+from posebox.pipeline.pose_sets import BuffyChain, FlicChain, LspChain, OwnChain
+from posebox.pipeline.reid_chain import ReidChain
+from posebox.pipeline.reid_sets import Cuhk03Chain, OwnReidChain, ViperChain
+from posebox.pipeline.request import Request
 from posebox.progress import log
-from posebox.stages.chain import Chain
-from posebox.stages.pedestrian_chain import PedestrianChain
-from posebox.stages.pose_sets import BuffyChain, FlicChain, LspChain, OwnChain
-from posebox.stages.reid_chain import ReidChain
-from posebox.stages.reid_sets import Cuhk03Chain, OwnReidChain, ViperChain
-from posebox.stages.request import Request
 
 SETS: dict[str, tuple[type[Chain], Source]] = {
     "lsp": (LspChain, lsp.SOURCE),

@@ -2,17 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Generic
+
+from msgspec import to_builtins
 
 from posebox.datasets.source import Source
 from posebox.engines.analysis.check import Checker
 from posebox.engines.caffe_install import own_caffe
 from posebox.engines.feeding import Feed
 from posebox.engines.interface import check_engine, default_engine
+from posebox.engines.machine import hardware, has_bfloat16
 from posebox.engines.net import Net
 from posebox.engines.training import LOG, train
 from posebox.errors import PoseboxError
@@ -23,14 +26,13 @@ from posebox.formats.prototxt import Message, dump
 from posebox.formats.recipe import Recipe
 from posebox.formats.training_log import loss_curve
 from posebox.formats.weights import read_weights, write_weights
+from posebox.pipeline.experiment import Kind, change_paths, read_experiment
+from posebox.pipeline.request import PACKAGED, Request
+from posebox.pipeline.stage import Facts, Stage
 from posebox.progress import log
 from posebox.report.curves import report_training
 from posebox.report.results import RESULT, read_results
 from posebox.report.tables import Result
-from posebox.stages.experiment import Kind, change_paths, read_experiment
-from posebox.stages.machine import hardware, has_bfloat16
-from posebox.stages.request import PACKAGED, Request
-from posebox.stages.stage import Facts, Stage
 
 INITIAL = "initial.caffemodel"
 
@@ -176,7 +178,7 @@ class Chain(ABC, Generic[Kind]):
         """Write a model's folder, with the story of its training."""
         facts = self.net.facts
         weights = self.net.folder / facts.pop("weights")
-        settings = asdict(self.settings)
+        settings = to_builtins(self.settings)
         change_paths(settings, lambda each: each.name)  # a model is passed on; its maker's paths are not
         training |= {"experiment": f"{self.request.set}/{self.request.exp}", "caveat": caveat}
         write_model(

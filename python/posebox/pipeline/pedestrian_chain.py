@@ -11,6 +11,8 @@ from posebox.datasets.records import Person, PoseSet
 from posebox.formats.files import digest, digest_files
 from posebox.formats.images import Size, read_image
 from posebox.parallel import batched, thread_map
+from posebox.pipeline.pose_chain import PoseChain
+from posebox.pipeline.stage import Facts, Stage
 from posebox.pose import agreement, dense, metrics
 from posebox.pose.crops import CropSampler, FrameSampler
 from posebox.pose.estimator import PoseEstimator
@@ -18,8 +20,6 @@ from posebox.pose.photos import Photo
 from posebox.pose.skeleton import FULL_BODY
 from posebox.reid.embedder import BATCH
 from posebox.reid.joints import crop_poses
-from posebox.stages.pose_chain import PoseChain
-from posebox.stages.stage import Facts, Stage
 
 KEPT = 0.6  # of each query's height, to see what confidence the joints below it get
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-PACKAGED = Path(__file__).parents[1] / "experiments"
+from posebox.resources import EXPERIMENTS as PACKAGED
+
 EXTRAS = ("kissme", "multi-query", "re-ranking")
 
 

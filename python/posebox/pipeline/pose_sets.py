@@ -10,12 +10,12 @@ from posebox.datasets import buffy, flic, lsp, own
 from posebox.datasets.records import Person, PoseSet, sample
 from posebox.errors import PoseboxError, reading
 from posebox.formats.model import find_model
+from posebox.pipeline.pose_chain import PoseChain
+from posebox.pipeline.stage import Facts, Stage
 from posebox.pose import metrics
 from posebox.pose.settings import UNSTATED
 from posebox.pose.skeleton import FULL_BODY, UPPER_BODY, Skeleton
 from posebox.pose.stickmen import score_sticks, to_sticks
-from posebox.stages.pose_chain import PoseChain
-from posebox.stages.stage import Facts, Stage
 
 
 class LspChain(PoseChain):
