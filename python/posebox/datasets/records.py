@@ -38,6 +38,7 @@ class Crop:
     image: Path
     identity: int
     camera: int
+    person: str = ""  # their name, in a set that names its people
 
 
 def overlap(a: np.ndarray | Box, b: np.ndarray | Box) -> float:
