@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
+from math import prod
 from pathlib import Path
 from typing import ClassVar
 from weakref import WeakValueDictionary
@@ -92,3 +93,21 @@ class Database:
             if index == 0 and (cursor := transaction.cursor()).first():  # without listing every key
                 return cursor.value()
             return transaction.get(self._keys[index], b"")
+
+    def read_pixels(self, indices: Iterable[int]) -> tuple[np.ndarray, np.ndarray] | None:
+        """Many Datums at once: their N x channels x height x width bytes, and their labels.
+
+        Gives None unless they all hold plain pixels of one size. `decode_datum` reads the other kinds.
+        """
+        keys = self._keys
+        with self._environment.begin() as transaction:
+            datums = [Datum.FromString(transaction.get(keys[index], b"")) for index in indices]
+        shapes = {(datum.channels, datum.height, datum.width) for datum in datums}
+        if len(shapes) != 1 or any(datum.encoded for datum in datums):
+            return None
+        shape = shapes.pop()
+        pixels = [datum.data for datum in datums]
+        if min(shape) < 1 or set(map(len, pixels)) != {prod(shape)}:
+            return None
+        batch = np.frombuffer(bytearray().join(pixels), np.uint8).reshape(-1, *shape)
+        return batch, np.array([datum.label for datum in datums], np.float32)

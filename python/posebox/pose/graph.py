@@ -55,11 +55,13 @@ class Graph:
             unary, idpr, deformation.reshape(*self.centres.shape, 2), priors.reshape(len(idpr), -1), bias
         )
 
-    def sees(self, maps: ScoreMaps) -> ScoreMaps:
-        """The maps, with the IDPR terms blank if the graph has none."""
+    def select_terms(self, maps: ScoreMaps) -> ScoreMaps:
+        """The terms that this graph uses: the maps, with zeros for the IDPR terms if it has priors."""
         if not self.has_priors:
             return maps
         return maps._replace(idpr=np.zeros((*self.centres.shape[:2], *maps.unary.shape[1:]), np.float32))
+
+    sees = select_terms
 
     def must_be_positive(self) -> np.ndarray:
         """Which weights would otherwise reward an unlikely part, an unlikely type or a long stretch."""

@@ -62,14 +62,14 @@ class Examples:
         if np.isnan(cells).any():  # the model fills in the missing joints
             return self.latent(graph, view)
         types = assign_types(graph.skeleton.offsets(cells)[None], graph.centres)[0]
-        return graph.features(graph.sees(maps), Configuration(np.rint(cells).astype(int), types))
+        return graph.features(graph.select_terms(maps), Configuration(np.rint(cells).astype(int), types))
 
     def latent(self, graph: Graph, view: int) -> np.ndarray:
         """Phi of the best pose that is close to a view's labels, as in the authors' release."""
         maps, cells = self.person(view)
         shared = np.maximum(1 - self._gaps(maps, cells), 0).prod(0)  # the area that two parts' boxes share
         distances = np.linalg.norm(graph.skeleton.offsets(cells)[:, None] - graph.centres, axis=-1)
-        far, maps = distances > LATENT_TYPE_RATIO * distances.min(1, keepdims=True), graph.sees(maps)
+        far, maps = distances > LATENT_TYPE_RATIO * distances.min(1, keepdims=True), graph.select_terms(maps)
         allowed = ScoreMaps(  # a comparison with a missing joint is false, and so bars nothing
             np.where(shared / (2 - shared) <= LATENT_OVERLAP, BARRED, maps.unary),
             np.where(far[..., None, None], BARRED, maps.idpr),
@@ -100,7 +100,7 @@ def learn_weights(
     floors = np.where(graph.must_be_positive(), settings.floor * graph.weights, -np.inf)
     fit_after = {-(-count * (i + 1) // settings.rounds) for i in range(settings.rounds)}
     for seen, maps in enumerate(negatives, start=1):
-        rows += map(sparse.csr_matrix, mine(decoder, graph.sees(maps)))
+        rows += map(sparse.csr_matrix, mine(decoder, graph.select_terms(maps)))
         if seen in fit_after:
             labels = np.where(np.arange(len(rows)) < known, 1, -1)
             weights = ssvm.fit(sparse.vstack(rows, "csr"), labels, floors, settings)
