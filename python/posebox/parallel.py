@@ -9,6 +9,7 @@ from typing import TypeVar
 
 A = TypeVar("A")
 B = TypeVar("B")
+MAX_WORKERS = 16  # more would mostly wait for Python's lock
 
 
 def cores() -> int:
@@ -22,13 +23,19 @@ def batched(items: Iterable[A], size: int) -> Iterator[list[A]]:
     return iter(lambda: list(islice(remaining, size)), [])
 
 
-def thread_map(function: Callable[[A], B], items: Iterable[A], threads: int = 2) -> Iterator[B]:
+def workers() -> int:
+    """How many threads share a job: one a core, up to a number that bounds the memory of the work in hand."""
+    return min(cores(), MAX_WORKERS)
+
+
+def thread_map(function: Callable[[A], B], items: Iterable[A], threads: int | None = None) -> Iterator[B]:
     """`map` in order, only a few items ahead of the consumer so that memory stays flat."""
+    threads = threads or workers()
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[B]] = deque()
         for item in items:
             ahead.append(pool.submit(function, item))
-            if len(ahead) > threads:
+            if len(ahead) > 2 * threads:  # so that one slow item leaves no thread idle
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()

@@ -1,4 +1,4 @@
-"""A net on either engine."""
+"""A net on any engine."""
 
 import threading
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from posebox.engines.interface import load_engine
+from posebox.engines.runtime import Runtime
 from posebox.errors import PoseboxError, suggest
 from posebox.formats import netspec
 from posebox.formats.prototxt import Message
@@ -25,15 +26,17 @@ class Net:
         self,
         prototxt: str | Path | Message,
         weights: str | Path | Weights | None = None,
-        engine: str = "torch",
+        engine: str | Runtime | None = None,
         stages: Sequence[str] = (),
+        device: str | None = None,
     ) -> None:
+        runtime = engine if isinstance(engine, Runtime) else Runtime(engine or "torch", device)
         net = prototxt if isinstance(prototxt, Message) else read_net(Path(prototxt))
         self._file, self._lock = net.file, threading.Lock()
         source = weights if isinstance(weights, str | Path) else f"the weights for {net.file}"
         arrays = read_weights(Path(weights), net) if isinstance(weights, str | Path) else weights
         stages = [stages] if isinstance(stages, str) else stages
-        self._network = load_engine(engine).open_network(netspec.select(net, "TEST", stages))
+        self._network = load_engine(runtime.engine).open_network(netspec.select(net, "TEST", stages))
         self.inputs, self.outputs = self._network.inputs, self._network.outputs
         self.blob_shapes, self.param_shapes = self._network.blob_shapes, self._network.param_shapes
         fitted = {} if arrays is None else fit_weights(arrays, self.param_shapes, source)

@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct, to_builtins
+
 from posebox.errors import PoseboxError
 from posebox.formats import upgrade
 from posebox.formats.files import digest_files, read_record, write_record
@@ -12,6 +14,7 @@ from posebox.formats.prototxt import Message, write_prototxt
 from posebox.resources import MODELS as SHIPPED
 
 NET, WEIGHTS, COMPRESSED, RECORD = "net.prototxt", "weights.caffemodel", "weights.caffemodel.h5", "model.json"
+POSE = "pose"  # the folder, within a re-identification model's own, of what finds its joints
 TRUST = "POSEBOX_TRUST"
 _UNSAFE = {"Python", "python_param", "HDF5Output", "Data", "ImageData", "HDF5Data", "WindowData"}
 
@@ -48,6 +51,18 @@ def write_model(folder: Path, task: str, deploy: Message, weights: Path, record:
     write_record(folder / RECORD, {"task": task, **record})
 
 
+def save_record(folder: Path, record: Struct) -> None:
+    """Write model.json from a PoseRecord or a ReidRecord."""
+    write_record(folder / RECORD, to_builtins(record))
+
+
+def save_model(folder: Path, deploy: Message, weights: Path, record: Struct) -> None:
+    """Write a model's files."""
+    write_prototxt(folder / NET, deploy)
+    copy(weights, folder / WEIGHTS)  # never a link, since `caffe train` may write over the snapshot
+    save_record(folder, record)
+
+
 def find_model(path: Path, task: str = "") -> tuple[Path, dict[str, Any]]:
     """The folder and record of a model, given that folder, its experiment's, or a shipped model's name."""
     folder = next((each for each in (path, path / "model", SHIPPED / path) if (each / RECORD).exists()), None)
@@ -61,5 +76,5 @@ def find_model(path: Path, task: str = "") -> tuple[Path, dict[str, Any]]:
 
 
 def digest_model(folder: Path) -> str:
-    """A fingerprint of a model's content."""
-    return digest_files(files(folder))
+    """A fingerprint of a model's content, with that of whatever finds its joints."""
+    return digest_files([*files(folder), *filter(Path.exists, files(folder / POSE))])

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import to_builtins
 
 from posebox.datasets.records import Box, Focus
+from posebox.engines.runtime import choose_runtime
 from posebox.errors import PoseboxError, reading
 from posebox.formats import model as model_files
 from posebox.formats.images import ImageLike, Size, as_image, as_list
@@ -66,9 +67,18 @@ def thresholds(scores: Sequence[float]) -> dict[str, float]:
 class PoseEstimator:
     """Finds one person in each image: a path, or a height x width x 3 uint8 array in OpenCV's order, BGR."""
 
-    def __init__(self, model: str | Path = "lsp", engine: str = "torch") -> None:
+    def __init__(
+        self,
+        model: str | Path = "lsp",
+        engine: str | None = None,
+        device: str | None = None,
+        precision: str | None = None,
+    ) -> None:
         folder, record = model_files.find_model(Path(model), "pose")
-        self.folder, self.engine = folder, engine
+        runtime = choose_runtime(folder, engine, device, precision)
+        self.folder = folder
+        self.engine = engine = runtime.engine
+        self.precision = runtime.precision
         with reading(folder / model_files.RECORD, "a pose model", KeyError, TypeError, IndexError):
             self.skeleton = Skeleton.of(record["skeleton"])
             graph = Graph(self.skeleton, np.array(record["centres"]), np.array(record["weights"]))

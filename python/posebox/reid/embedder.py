@@ -9,15 +9,16 @@ import numpy as np
 from msgspec import to_builtins
 
 from posebox.engines.net import Net
-from posebox.errors import PoseboxError, reading
+from posebox.engines.runtime import choose_runtime
+from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
+from posebox.formats.files import digest_files
 from posebox.formats.images import ImageLike, as_image, as_list
 from posebox.formats.netspec import Transform
 from posebox.parallel import batched, thread_map
 from posebox.reid.joints import Finder, JointSource
-from posebox.reid.settings import Box
+from posebox.reid.record import read_reid_model
 from posebox.reid.triplets import CONFIDENCE, PIXELS, TripletMaker, mirror_confidence
-from posebox.settings import load_settings
 
 BATCH = 16
 
@@ -45,17 +46,27 @@ def describe(
 class Embedder:
     """Gives each crop's PIE. Crops are paths, or height x width x 3 uint8 arrays in OpenCV's order, BGR."""
 
-    def __init__(self, model: str | Path = "market", engine: str = "torch") -> None:
-        self.folder, record = model_files.find_model(Path(model), "reid")
-        self.engine = engine
-        with reading(self.folder / model_files.RECORD, "a re-identification model", KeyError, TypeError):
-            (width, height), box = record["size"], load_settings(Box, record["box"], model)
-            self.maker = TripletMaker((width, height), box, record["seed"])
-            self.transform = Transform(**record["transform"])
-            self.descriptors, self._relu = record["descriptors"], record.get("relu", True)
-            self._flip = record.get("flip", False)
-            self._source = JointSource.packed(self.folder, record)
-        self.net = Net(model_files.read_net(self.folder), model_files.weights_file(self.folder), self.engine)
+    def __init__(
+        self,
+        model: str | Path = "market",
+        engine: str | None = None,
+        device: str | None = None,
+        precision: str | None = None,
+    ) -> None:
+        self.folder, self.record = read_reid_model(Path(model))
+        record = self.record
+        self._runtime = choose_runtime(self.folder, engine, device, precision)
+        self.engine = self._runtime.engine
+        self.precision = self._runtime.precision
+        self.maker = TripletMaker(record.size, record.box, record.seed)
+        self.transform = record.transform
+        self.descriptors = record.descriptors
+        self._relu = record.relu
+        self._flip = record.flip
+        self._source = JointSource.of_model(self.folder, record)
+        self.net = Net(
+            model_files.read_net(self.folder), model_files.weights_file(self.folder), self._runtime
+        )
         self.net.require_weights()
         self.width = int(np.prod(self.net.blob_shapes[self.descriptors[0]][1:]))
 
@@ -66,6 +77,13 @@ class Embedder:
     def stamp(self, blob: str = "") -> str:
         """What a features file records of its model. Features can be compared only if theirs is the same."""
         return f"{self._fingerprint}/{blob or self.descriptors[0]}"
+
+    def accepts(self, stamp: str) -> bool:
+        """Whether features with this stamp can be compared with this model's, in either precision."""
+        if stamp == self.stamp():
+            return True
+        # Version 0.1 left the pose model out of the fingerprint.
+        return stamp == f"{digest_files(model_files.files(self.folder))}/{self.descriptors[0]}"
 
     @cached_property
     def find_joints(self) -> Finder:

@@ -17,6 +17,7 @@ from posebox.pose.photos import Photo
 from posebox.pose.search import best_pose, score_level
 from posebox.reid.cpm import Cpm
 from posebox.reid.joint_files import joint_files
+from posebox.reid.record import ReidRecord
 
 MODEL, CPM, FILE = "model", "cpm", "file"
 FOLDER = "pose"  # within a re-identification model's own, for what finds its joints
@@ -42,6 +43,11 @@ class JointSource:
     kind: str
     files: Sequence[Path]
     fill: Sequence[float] = ()
+
+    @classmethod
+    def of_model(cls, model: Path, record: ReidRecord) -> "JointSource":
+        """That of a trained model. A file of joints is not kept with it."""
+        return cls.packed(model, {"joints": record.joints, "fill": record.fill})
 
     @classmethod
     def packed(cls, model: Path, record: dict[str, Any]) -> "JointSource":
