@@ -9,8 +9,7 @@ import numpy as np
 from workloads import WORKLOADS, Workload, race
 
 from posebox.command import reporting
-from posebox.engines.interface import gpu_name
-from posebox.engines.pytorch.device import choose_device
+from posebox.engines.devices import gpu_name
 from posebox.engines.pytorch.network import TorchNetwork
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
@@ -48,7 +47,7 @@ def compare(name: str, device: str) -> tuple[float, float]:
         layer.set("batch_norm_param")  # a frozen one has no statistics here
     (expected, weights), (found, _), outputs = step(workload, "CPU"), step(workload, device), []
     for gpu in (device == "GPU", False):
-        net = TorchNetwork(workload.recipe.deploy(), device=choose_device(gpu))
+        net = TorchNetwork(workload.recipe.deploy(), "cuda" if gpu else "cpu")
         net.set_weights({layer: weights[layer] for layer in net.param_shapes})
         outputs.append(net.forward(workload.inputs(4), net.outputs))
     return error(*outputs), error(found, expected)

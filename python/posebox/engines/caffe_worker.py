@@ -46,7 +46,7 @@ def receive(channel: socket.socket) -> tuple[Any, list[np.ndarray]]:
     return header, [_read(channel, 4 * int(np.prod(s))).view(np.float32).reshape(s) for s in shapes]
 
 
-class Session:
+class Server:
     """One net or solver. Each method is a request, and gives the header and arrays of its reply."""
 
     def __init__(self) -> None:
@@ -63,18 +63,19 @@ class Session:
             "params": {name: [list(blob.shape) for blob in blobs] for name, blobs in net.params.items()},
         }, []
 
-    def _choose_device(self, gpu: bool) -> None:
-        if gpu:
-            self.caffe.set_mode_gpu()
-        else:
+    def _choose_device(self, gpu: int | None) -> None:
+        if gpu is None:
             self.caffe.set_mode_cpu()
+        else:
+            self.caffe.set_device(gpu)
+            self.caffe.set_mode_gpu()
 
-    def open_network(self, _: list, path: str, gpu: bool) -> tuple[Any, list]:
+    def open_network(self, _: list, path: str, gpu: int | None) -> tuple[Any, list]:
         self._choose_device(gpu)
         self.net = self.caffe.Net(path, self.caffe.TEST)
         return self._describe()
 
-    def open_solver(self, _: list, path: str, gpu: bool) -> tuple[Any, list]:
+    def open_solver(self, _: list, path: str, gpu: int | None) -> tuple[Any, list]:
         self._choose_device(gpu)
         self.solver = self.caffe.get_solver(path)
         self.net = self.solver.net
@@ -114,6 +115,10 @@ class Session:
             self.net.forward(start=layer, end=layer)
         return None, []
 
+    def snapshot(self, _: list) -> tuple[Any, list]:
+        self.solver.snapshot()
+        return None, []
+
     def finish(self, _: list) -> tuple[Any, list]:
         self.solver.solve()  # no steps are left, so this only takes the last snapshot and test
         return None, []
@@ -127,13 +132,13 @@ def main() -> None:
     fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
     channel = socket.socket(fileno=int(sys.argv[1]))
-    session = Session()
+    server = Server()
     while True:
         try:
             (request, arguments), arrays = receive(channel)
         except EOFError:
             return
-        send(channel, *getattr(session, request)(arrays, **arguments))
+        send(channel, *getattr(server, request)(arrays, **arguments))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
-"""This process's place among those that torchrun started, known without importing torch."""
+"""This process's place among those that torchrun started. A process that is alone never imports torch."""
 
 import os
 
 
 def _number(name: str, alone: int) -> int:
-    return int(os.environ[name]) if "TORCHELASTIC_RUN_ID" in os.environ else alone
+    return int(os.environ.get(name, alone)) if "TORCHELASTIC_RUN_ID" in os.environ else alone
 
 
 def rank() -> int:
@@ -15,3 +15,24 @@ def rank() -> int:
 def world_size() -> int:
     """How many processes there are."""
     return _number("WORLD_SIZE", 1)
+
+
+def local_rank() -> int:
+    """This process's number among those on this machine."""
+    return _number("LOCAL_RANK", 0)
+
+
+def local_world_size() -> int:
+    """How many processes there are on this machine."""
+    return _number("LOCAL_WORLD_SIZE", 1)
+
+
+def from_first_process(number: int) -> int:
+    """The number that the process of rank 0 gives, which the others wait for. A solver must be open."""
+    if world_size() == 1:
+        return number
+    import torch
+
+    shared = torch.tensor(number)
+    torch.distributed.broadcast(shared, 0)
+    return int(shared)

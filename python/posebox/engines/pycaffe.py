@@ -15,6 +15,7 @@ import numpy as np
 
 from posebox.engines import caffe_worker
 from posebox.engines.caffe_install import caffe_command, own_caffe
+from posebox.engines.devices import CPU, check_device, gpu_index
 from posebox.engines.launch import world_size
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
@@ -31,6 +32,21 @@ def _has_gpu(*command: str) -> bool:
         return False
     probe = "import caffe; caffe.set_device(0)"
     return subprocess.run([*command, "-c", probe], capture_output=True).returncode == 0
+
+
+def gpu_for(device: str | None) -> int | None:
+    """The number of the GPU that Caffe is to use, or None for the CPU."""
+    check_device(device)
+    if device == CPU:
+        return None
+    if _has_gpu(*caffe_command()):
+        return gpu_index(device) or 0
+    if device is not None:
+        raise PoseboxError(
+            f"the device {device} cannot be used: this Caffe has no GPU. "
+            "Use the torch engine, or set CAFFE_PYTHON to a Python whose pycaffe was built with CUDA."
+        )
+    return None
 
 
 def explain_abort(log: str, status: int, net: Message, file: object) -> str:
@@ -68,10 +84,13 @@ class _Worker:
     """The parent's side of one worker process."""
 
     def __init__(
-        self, request: str, path: Path, net: Message, file: object, log: IO[bytes], gpu: bool = True
+        self, request: str, path: Path, net: Message, file: object, log: IO[bytes], gpu: int | None
     ) -> None:
         command = caffe_command()
-        self._net, self._file, self._log, self._log_start = net, file, log, log.tell()
+        self._net = net
+        self._file = file
+        self._log = log
+        self._log_start = log.tell()
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -86,13 +105,14 @@ class _Worker:
         self._finalizer = weakref.finalize(
             self, _stop, self._process, self._process.stdin, self._channel, log
         )
-        found, _ = self.call(request, path=str(path), gpu=gpu and _has_gpu(*command))
-        self.inputs, self.outputs = found["inputs"], found["outputs"]
+        found, _ = self.call(request, path=str(path), gpu=gpu)
+        self.inputs = found["inputs"]
+        self.outputs = found["outputs"]
         self.blob_shapes = {name: tuple(shape) for name, shape in found["blobs"].items()}
         self.param_shapes = {name: list(map(tuple, shapes)) for name, shapes in found["params"].items()}
 
     def call(self, request: str, arrays: Sequence[np.ndarray] = (), **arguments: Any) -> tuple[Any, list]:
-        """Make one request of the worker's Session."""
+        """Make one request of the worker's Server."""
         if not self._finalizer.alive:
             raise PoseboxError(f"{self._file}: this net has been closed, or Caffe has stopped")
         try:
@@ -122,11 +142,12 @@ class _Worker:
 class CaffeNetwork(_Worker):
     """A `caffe.Net`."""
 
-    def __init__(self, net: Message) -> None:
+    def __init__(self, net: Message, device: str | None = None) -> None:
+        gpu = gpu_for(device)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "net.prototxt")
             write_prototxt(path, net)
-            super().__init__("open_network", path, net, net.file, tempfile.TemporaryFile())  # noqa: SIM115
+            super().__init__("open_network", path, net, net.file, tempfile.TemporaryFile(), gpu)  # noqa: SIM115
 
     def forward(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:
         return self.call("forward", list(inputs.values()), inputs=list(inputs), blobs=list(blobs))[1]
@@ -135,14 +156,13 @@ class CaffeNetwork(_Worker):
 class CaffeSolver(_Worker):
     """A `caffe.Solver`."""
 
-    def __init__(self, path: Path, log: Path, mixed: bool = False) -> None:
+    def __init__(self, path: Path, log: Path, mixed: bool = False, device: str | None = None) -> None:
         if mixed or world_size() > 1:
             raise PoseboxError(f"{path}: {'mixed precision' if mixed else 'torchrun'} needs ENGINE=torch")
         self._solver = read_prototxt(path)
         net = read_net(Path(self._solver.get("net"))) if "net" in self._solver else Message()
-        super().__init__(
-            "open_solver", path, net, path, log.open("a+b"), self._solver.get("solver_mode") != "CPU"
-        )
+        gpu = gpu_for(device if self._solver.get("solver_mode") != "CPU" else device or CPU)
+        super().__init__("open_solver", path, net, path, log.open("a+b"), gpu)
 
     def step(self, count: int, batches: Iterator[dict[str, np.ndarray]] | None = None) -> dict[str, float]:
         if batches is None:
@@ -159,6 +179,9 @@ class CaffeSolver(_Worker):
             if param.get("backend") == "LMDB":
                 size, entries = param.get("batch_size"), len(Database.open(Path(param.get("source"))))
                 self.call("skip_batches", layer=layer.get("name"), count=batches * size % entries // size)
+
+    def snapshot(self) -> None:
+        self.call("snapshot")
 
     def finish(self) -> None:
         self.call("finish")

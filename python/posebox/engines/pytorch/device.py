@@ -1,38 +1,12 @@
 """Where the engine computes: the device, and the other processes under torchrun."""
 
-import ctypes
-import os
-import platform
 from dataclasses import dataclass
-from functools import cache
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from posebox.engines.launch import rank, world_size
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Or glibc returns each large tensor to the system, and the next step faults it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def choose_device(gpu: bool = True, index: int = 0) -> torch.device:
-    """A CUDA device if one is wanted and present, and else the CPU."""
-    if not (gpu and torch.cuda.is_available()):
-        _keep_freed_memory()
-        return torch.device("cpu")
-    torch.backends.cudnn.allow_tf32 = False  # float32 means float32; mixed precision is asked for by name
-    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) if world_size() > 1 else index)
-    torch.cuda.set_device(device)
-    return device
 
 
 def in_layout(tensor: Tensor) -> Tensor:
@@ -65,7 +39,7 @@ class Team:
     def join(cls, device: torch.device) -> "Team":
         """Meet the other processes that torchrun started, if it did."""
         if world_size() > 1 and not dist.is_initialized():
-            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
         return cls(rank(), world_size())
 
     def share(self, rows: int) -> slice:

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Param, Plan
-from posebox.engines.pytorch.device import Team, choose_device, in_layout
+from posebox.engines.devices import choose_device
+from posebox.engines.pytorch.device import Team, in_layout
 from posebox.engines.pytorch.fillers import fill
 from posebox.engines.pytorch.program import Folded, Program
 from posebox.engines.sources import Source, open_source
@@ -37,12 +38,12 @@ class TorchNetwork:
     def __init__(
         self,
         net: Message,
+        device: str | None = None,
         phase: str = "TEST",
-        device: torch.device | None = None,
         seed: tuple[int, ...] = (0,),
         team: Team = Team(),  # noqa: B008 (it is frozen)
     ) -> None:
-        self.device, self.seed, self.team = device or choose_device(), seed, team
+        self.device, self.seed, self.team = torch.device(choose_device(device)), seed, team
         self._sources: dict[Layer, Source] = {}
         self.plan = Plan.of(net, phase, self._data_shapes)
         nodes = self.plan.nodes

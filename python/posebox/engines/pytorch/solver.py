@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from posebox.engines.analysis.solver import SolverSpec
-from posebox.engines.pytorch.device import Team, choose_device
+from posebox.engines.devices import choose_device, solver_device
+from posebox.engines.pytorch.device import Team
 from posebox.engines.pytorch.network import TorchNetwork, to_numpy, to_tensor
 from posebox.engines.pytorch.updates import Updater, learning_rate
 from posebox.errors import PoseboxError
@@ -26,17 +27,18 @@ from posebox.formats.weights import Weights, fit_weights, read_weights, write_we
 class TorchSolver:
     """With `mixed`, convolutions and matrix products run in bfloat16; weights and updates stay float32."""
 
-    def __init__(self, path: Path, log: Path, mixed: bool = False) -> None:
+    def __init__(self, path: Path, log: Path, mixed: bool = False, device: str | None = None) -> None:
         solver = SolverSpec.of(read_prototxt(path))
         self.spec = spec = solver.spec
-        self.device = choose_device(enum_name(spec, "solver_mode") == "GPU", spec.device_id)
+        wanted = solver_device(solver.source, device)
+        self.device = torch.device(choose_device(wanted))
         self.team, self._mixed = Team.join(self.device), mixed
         seed = spec.random_seed
         if seed < 0:  # unseeded, but every process must draw the same weights
             seed = int(self.team.total(torch.tensor(secrets.randbits(31), device=self.device)))
         self._train_net = solver.train_net()
         self.net, *self._tests = (
-            TorchNetwork(net, "TEST" if index else "TRAIN", self.device, (seed, index), self.team)
+            TorchNetwork(net, wanted, "TEST" if index else "TRAIN", (seed, index), self.team)
             for index, net in enumerate([self._train_net, *solver.test_nets()])
         )
         self.param_shapes = self.net.param_shapes
@@ -121,7 +123,7 @@ class TorchSolver:
             self._updater.apply(gradients, rate, self.iteration)
             self.iteration += 1
             if spec.snapshot and self.iteration % spec.snapshot == 0:
-                self._snapshot()
+                self.snapshot()
         return {
             name: float(each)
             for name, each in zip(self.net.outputs, outputs, strict=False)
@@ -130,11 +132,11 @@ class TorchSolver:
 
     def finish(self) -> None:
         if self.spec.snapshot_after_train and (not self.spec.snapshot or self.iteration % self.spec.snapshot):
-            self._snapshot()
+            self.snapshot()
         self._test_if_due()
         self._say("Optimization Done.")
 
-    def _snapshot(self) -> None:
+    def snapshot(self) -> None:
         if self.team.rank == 0:
             stem, suffix = (
                 f"{self._prefix}_iter_{self.iteration}",
