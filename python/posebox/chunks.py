@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from posebox.engines.launch import rank, world_size
-from posebox.formats.files import digest, locked, replacing
+from posebox.formats.files import digest, hidden_beside, locked, remove_partials, replacing
 from posebox.progress import track
 
 Item = TypeVar("Item")
@@ -37,8 +37,9 @@ def in_chunks(
     own = [start for start in list(paths)[rank() :: world_size()] if not paths[start].exists()]
     with track(None, label, sum(min(size, len(items) - start) for start in own), delay=1) as bar:
         for start in own:
+            arrays = work(items[start : start + size])
             with replacing(paths[start]) as partial:
-                np.savez(partial, **work(items[start : start + size]))
+                np.savez(partial, **arrays)
             bar.update(min(size, len(items) - start))
     return map(_load, [] if rank() else paths.values())
 
@@ -59,10 +60,11 @@ def drop_chunks(folder: Path) -> None:
 @contextmanager
 def job(output: Path, inputs: object) -> Iterator[Path]:
     """A hidden folder for the pieces of a user's file, named after their inputs. It goes at the end."""
-    scratch = output.with_name(f".{output.name}.work")
+    scratch = hidden_beside(output, "work")
     if rank():
         yield scratch / digest(inputs)
         return
-    with locked(output.with_name(f".{output.name}.lock")):
+    with locked(hidden_beside(output, "lock")):
+        remove_partials(output)
         yield scratch / digest(inputs)
         shutil.rmtree(scratch, ignore_errors=True)

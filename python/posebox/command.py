@@ -11,6 +11,7 @@ from typing import Any
 
 from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
+from posebox.interrupts import interruptible
 from posebox.limits import MAX_PIXELS
 
 # OpenCV reads these once, when it is imported. Its warnings would only repeat our errors.
@@ -25,14 +26,12 @@ def reporting() -> Iterator[None]:
     logger.setLevel(logging.ERROR if rank() else logging.INFO)
     logger.handlers = [logging.StreamHandler()]
     try:
-        yield
+        with interruptible():
+            yield
     except (PoseboxError, OSError) as error:
         sys.exit(f"error: {error}")
     except MemoryError as error:
         sys.exit(f"error: out of memory. {error}")
-    except KeyboardInterrupt:
-        print("\nInterrupted. The same command carries on.", file=sys.stderr)
-        sys.exit(130)
 
 
 def finish(summary: str, errors: Sequence[str]) -> None:
