@@ -1,6 +1,6 @@
 """Questions about a parsed net: which layers a state selects, what it reads and what it predicts."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,8 +37,9 @@ def select_state(net: Message, phase: str, state: Message) -> Message:
 
     As in Caffe, `state` is laid over the net's own.
     """
-    merged, kept = typed(net.child("state"), "NetState"), []
+    merged = typed(net.child("state"), "NetState")
     merged.MergeFrom(typed(state, "NetState"))
+    kept = []
     for layer in net.all("layer"):
         rules = _rules(layer)
         matched = any(
@@ -54,6 +55,79 @@ def select_state(net: Message, phase: str, state: Message) -> Message:
 def select(net: Message, phase: str, stages: Collection[str] = ()) -> Message:
     """The layers that run in a phase with some stages on."""
     return select_state(net, phase, Message.of(stage=list(stages)))
+
+
+def _is_wanted_for_itself(layer: Message) -> bool:
+    """Whether a layer matters even if nothing reads it: a loss, a score, or one that may write files."""
+    kind = str(layer.get("type"))
+    named_so = "Loss" in kind or "Accuracy" in kind  # forks name theirs in the same way
+    return named_so or kind in ("Python", "HDF5Output") or any(layer.all("loss_weight"))
+
+
+def has_loss(net: Message) -> bool:
+    """Whether any layer is a loss or a score. A deployed net has none."""
+    return any(map(_is_wanted_for_itself, net.all("layer")))
+
+
+def _blobs(layer: Message, side: str) -> list[str]:
+    return [str(name) for name in layer.all(side)]
+
+
+def _needed_layers(layers: list[Message], keep: Collection[str]) -> list[bool]:
+    """For each layer, whether it is a loss or a score, or leads to one or to a kept blob."""
+    wanted_blobs = set(keep)
+    needed = []
+    for layer in reversed(layers):
+        is_needed = _is_wanted_for_itself(layer) or not wanted_blobs.isdisjoint(_blobs(layer, "top"))
+        if is_needed:
+            wanted_blobs.update(_blobs(layer, "bottom"))
+        needed.append(is_needed)
+    return needed[::-1]
+
+
+def _silence_unread(layers: list[Message], keep: Collection[str]) -> list[Message]:
+    """Add a Silence for each top that nothing reads, or Caffe would log its every element as an output."""
+    read = {name for layer in layers for name in _blobs(layer, "bottom")}
+    result = []
+    for layer in layers:
+        result.append(layer)
+        for top in _blobs(layer, "top"):
+            if top not in read and top not in keep and not _is_wanted_for_itself(layer):
+                silence = Message.of(name=f"{top}_unused", type="Silence", bottom=top)
+                result.append(Message(silence.fields, layer.file, layer.line))
+    return result
+
+
+def prune(net: Message, keep: Collection[str] = ()) -> tuple[Message, list[str]]:
+    """A copy of a net without the layers that reach no loss, Accuracy layer or blob in `keep`.
+
+    The net's stage rules must already be applied. Also gives the names of the dropped layers. A net that
+    lacks the maker of a needed blob comes back whole, so that the check of its wiring can name the slip.
+    """
+    pruned = net.copy()
+    layers = pruned.all("layer")
+    kept = []
+    dropped = []
+    made: set[str] = set()
+    for layer, is_needed in zip(layers, _needed_layers(layers, keep), strict=True):
+        bottoms = _blobs(layer, "bottom")
+        if is_needed and not made.issuperset(bottoms):
+            return net.copy(), []
+        if layer.get("type") == "Silence" and not made.isdisjoint(bottoms):
+            layer.set("bottom", *(name for name in bottoms if name in made))
+            kept.append(layer)
+        elif is_needed:
+            made.update(_blobs(layer, "top"))
+            kept.append(layer)
+        else:
+            dropped.append(str(layer.get("name")))
+    pruned.set("layer", *_silence_unread(kept, keep))
+    return pruned, dropped
+
+
+def describe_dropped(names: Sequence[str]) -> str:
+    """A sentence that lists the layers that `prune` dropped."""
+    return f"Dropped {len(names)} layer(s) that reach no loss, Accuracy layer or output: {', '.join(names)}"
 
 
 def check_stages(net: Message, stages: Collection[str]) -> None:
@@ -78,7 +152,8 @@ def input_shapes(net: Message) -> dict[str, tuple[int, ...]]:
     """The shape of each top of the Input layers."""
     found: dict[str, tuple[int, ...]] = {}
     for layer in layers_of(net, "Input"):
-        tops, shapes = layer.all("top"), layer.child("input_param").all("shape")
+        tops = layer.all("top")
+        shapes = layer.child("input_param").all("shape")
         if len(shapes) not in (1, len(tops)):
             layer.fail("needs one shape, or one for each top")
         found |= {top: tuple(shapes[i % len(shapes)].all("dim")) for i, top in enumerate(tops)}
