@@ -110,7 +110,7 @@ def test_a_forks_names_pass_only_under_the_users_own_caffe():
 def test_torch_refuses_by_name_what_only_caffe_runs(new, name):
     text = NET.replace('"BatchNorm"', new)
     with pytest.raises(
-        PoseboxError, match=f"net:4: layer 'norm': .* does not implement {name}.*; use ENGINE=caffe"
+        PoseboxError, match=f"net:4: layer 'norm': .* do not implement {name}.*; use the caffe engine"
     ):
         Net(parse(text, "net"), engine="torch")
     assert name in check(text)[0]
@@ -119,8 +119,8 @@ def test_torch_refuses_by_name_what_only_caffe_runs(new, name):
 @pytest.mark.parametrize(
     "settings, message",
     [
-        ('lr_policy: "fixed" type: "RMSProp"', "the RMSProp solver; use ENGINE=caffe"),
-        ('lr_policy: "fixed" snapshot_diff: true', "snapshot_diff; use ENGINE=caffe"),
+        ('lr_policy: "fixed" type: "RMSProp"', "the RMSProp solver; use the caffe engine"),
+        ('lr_policy: "fixed" snapshot_diff: true', "snapshot_diff; use the caffe engine"),
         ('lr_policy: "ploy"', "Did you mean 'poly'"),
         ('lr_policy: "step"', "stepsize must be above 0"),
         ("base_rl: 1", "Did you mean 'base_lr'"),

@@ -9,7 +9,7 @@ from helpers import needs_caffe
 from posebox.engines.analysis.kinds import CAFFE_ONLY, KINDS
 from posebox.engines.caffe_install import caffe_command
 from posebox.formats.schema import message_class
-from posebox.formats.schema_table import MESSAGES
+from posebox.formats.schema_table import LATER_FIELDS, MESSAGES
 
 pytestmark = needs_caffe
 PARTIAL = {"LayerParameter", "V1LayerParameter"}  # only the fields that we read
@@ -43,6 +43,8 @@ def describe(field):
 @pytest.mark.parametrize("name", MESSAGES)
 def test_numbers_types_and_defaults(pool, name):
     ours = {field.name: describe(field) for field in message_class(name).DESCRIPTOR.fields}
+    for field in LATER_FIELDS.get(name, ()):
+        del ours[field]
     theirs = {field.name: describe(field) for field in pool.FindMessageTypeByName(f"caffe.{name}").fields}
     assert ours == ({field: theirs.get(field) for field in ours} if name in PARTIAL else theirs)
 

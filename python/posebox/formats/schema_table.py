@@ -20,7 +20,12 @@ ENUMS = {
     "ReductionOp": "- SUM ASUM SUMSQ MEAN",
     "NormRegion": "ACROSS_CHANNELS WITHIN_CHANNEL",
     "PoolMethod": "MAX AVE STOCHASTIC",
+    "RoundMode": "CEIL FLOOR",
 }
+
+# What BVLC added after 1.0. These are no fork's, though the packaged Caffe does not know them.
+LATER_FIELDS = {"PoolingParameter": ("round_mode",), "SolverParameter": ("weights",)}
+LATER_LAYERS = ("Clip", "Swish")
 
 MESSAGES = {
     # ---- What is stored
@@ -50,7 +55,7 @@ MESSAGES = {
         31 delta float =1e-08, 32 test_initialization bool =true, 33 average_loss int32 =1,
         34 stepvalue int32*, 35 clip_gradients float =-1, 36 iter_size int32 =1,
         37 snapshot_format SnapshotFormat =BINARYPROTO, 38 rms_decay float =0.99, 39 momentum2 float =0.999,
-        40 type string =SGD, 41 layer_wise_reduce bool =true""",
+        40 type string =SGD, 41 layer_wise_reduce bool =true, 42 weights string*""",
     # ---- What layers share
     "LayerParameter": """1 name string, 2 type string, 3 bottom string*, 4 top string*, 5 loss_weight float*,
         6 param ParamSpec*, 7 blobs BlobProto*, 8 include NetStateRule*, 9 exclude NetStateRule*,
@@ -107,7 +112,8 @@ MESSAGES = {
     "PReLUParameter": "1 filler FillerParameter, 2 channel_shared bool =false",
     "PoolingParameter": """1 pool PoolMethod =MAX, 2 kernel_size uint32, 3 stride uint32 =1, 4 pad uint32 =0,
         5 kernel_h uint32, 6 kernel_w uint32, 7 stride_h uint32, 8 stride_w uint32, 9 pad_h uint32 =0,
-        10 pad_w uint32 =0, 11 engine Engine =DEFAULT, 12 global_pooling bool =false""",
+        10 pad_w uint32 =0, 11 engine Engine =DEFAULT, 12 global_pooling bool =false,
+        13 round_mode RoundMode =CEIL""",
     "PowerParameter": "1 power float =1, 2 scale float =1, 3 shift float =0",
     "ReLUParameter": "1 negative_slope float =0, 2 engine Engine =DEFAULT",
     "ReductionParameter": "1 operation ReductionOp =SUM, 2 axis int32 =0, 3 coeff float =1",

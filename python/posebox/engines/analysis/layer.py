@@ -12,12 +12,14 @@ from posebox.formats.weights import Shape
 
 
 class UnsupportedError(PoseboxError):
-    """Something that Caffe runs and the torch engine does not."""
+    """Something that Caffe runs and the other engines do not."""
 
 
 def refuse(source: Message, what: str) -> NoReturn:
     """Refuse something by name."""
-    source.fail(f"the torch engine does not implement {what}; use ENGINE=caffe", error=UnsupportedError)
+    source.fail(
+        f"the torch and onnx engines do not implement {what}; use the caffe engine", error=UnsupportedError
+    )
 
 
 def show(shape: Shape) -> str:
@@ -106,6 +108,11 @@ class Layer:
             not sized and (stride, pad) == ((1, 1), (0, 0)), "global_pooling takes no kernel, stride or pad"
         )
         return Window((bottom[2], bottom[3]), stride, pad, dilation)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The bottoms whose values matter. A Crop takes only a shape from its second."""
+        return self.bottoms[:1] if self.type == "Crop" else self.bottoms
 
     @property
     def uses_batch_statistics(self) -> bool:

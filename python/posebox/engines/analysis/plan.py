@@ -162,6 +162,18 @@ class Plan:
         self.nodes.append(Node(layer, bottoms, sizes, params, weights))
         return self.nodes[-1]
 
+    def needed(self, keep: Sequence[str]) -> list[Node]:
+        """The layers with bottoms that lead to a kept blob or a loss, or that gather statistics."""
+        live = set(keep)
+        nodes = []
+        for node in reversed(self.nodes):
+            layer = node.layer
+            gathers = layer.type == "BatchNorm" and layer.uses_batch_statistics
+            if layer.bottoms and (live.intersection(layer.tops) or any(node.loss_weights) or gathers):
+                live = live.difference(layer.tops).union(layer.reads)
+                nodes.append(node)
+        return nodes[::-1]
+
     @property
     def outputs(self) -> list[str]:
         """The blobs that nothing reads, in Caffe's order."""

@@ -1,7 +1,7 @@
 """For each type of layer, Caffe's rule from its bottoms' shapes to its tops' and its parameters'."""
 
 from itertools import pairwise
-from math import prod
+from math import ceil, floor, prod
 
 from posebox.engines.analysis.layer import Layer, Sizes, constant, refuse, show
 from posebox.formats.schema import enum_name
@@ -55,10 +55,12 @@ def pooling(layer: Layer, bottom: Shape) -> Sizes:
     _image(layer, bottom)
     if enum_name(layer.param, "pool") == "STOCHASTIC":
         refuse(layer.source, "pool: STOCHASTIC")
-    window, sides = layer.window(bottom), []
+    window = layer.window(bottom)
+    rounded = floor if enum_name(layer.param, "round_mode") == "FLOOR" else ceil
+    sides = []
     for size, kernel, stride, pad, _ in zip(bottom[2:], *window, strict=True):
         layer.require(pad < kernel, "its pad must be smaller than its kernel")
-        side = -(-(size + 2 * pad - kernel) // stride) + 1
+        side = rounded((size + 2 * pad - kernel) / stride) + 1
         if (side - 1) * stride >= size + pad:
             if not any(window.pad):
                 refuse(

@@ -11,8 +11,8 @@ from torch import Tensor
 from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Param, Plan
 from posebox.engines.devices import choose_device
+from posebox.engines.fillers import fill
 from posebox.engines.pytorch.device import Team, in_layout
-from posebox.engines.pytorch.fillers import fill
 from posebox.engines.pytorch.program import Folded, Program
 from posebox.engines.sources import Source, open_source
 from posebox.formats.prototxt import Message

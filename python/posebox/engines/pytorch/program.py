@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Plan
 from posebox.engines.pytorch import prepared, spectral
 from posebox.engines.pytorch.call import Call
@@ -80,23 +79,6 @@ class Step:
         return [in_layout(own[0] * gain[:, None, None, None]), bias]
 
 
-def _reads(layer: Layer) -> tuple[str, ...]:
-    """The bottoms whose values matter."""
-    return layer.bottoms[:1] if layer.type == "Crop" else layer.bottoms
-
-
-def _needed(plan: Plan, keep: Sequence[str]) -> list[Node]:
-    """The layers with bottoms that lead to a kept blob or a loss, or that gather statistics."""
-    live, nodes = set(keep), []
-    for node in reversed(plan.nodes):
-        layer = node.layer
-        gathers = layer.type == "BatchNorm" and layer.uses_batch_statistics
-        if layer.bottoms and (live.intersection(layer.tops) or any(node.loss_weights) or gathers):
-            live = live.difference(layer.tops).union(_reads(layer))
-            nodes.append(node)
-    return nodes[::-1]
-
-
 class Program:
     """The steps that give some blobs and the loss. With `fold`, the weights must not change while in use."""
 
@@ -106,10 +88,10 @@ class Program:
         self._keep, self._weights_of, self._folded = keep, weights_of, folded
         self._fold = fold
         self.steps: list[Step] = []
-        for node in _needed(plan, keep):
+        for node in plan.needed(keep):
             if not (self.steps and self.steps[-1].absorb(node, fold)):
                 self.steps.append(Step(node))
-        last_readers = {name: step for step in self.steps for name in _reads(step.node.layer)}
+        last_readers = {name: step for step in self.steps for name in step.node.layer.reads}
         for name, step in last_readers.items():
             if name not in (*step.node.layer.tops, *keep):
                 step.frees.append(name)
@@ -143,7 +125,7 @@ class Program:
         blobs, loss = dict(inputs), torch.zeros((), device=generator.device)
         for step in self.steps:
             layer = step.node.layer
-            bottoms = [blobs[name] for name in _reads(layer)]
+            bottoms = [blobs[name] for name in layer.reads]
             for place, propagates in enumerate(layer.spec.propagate_down[: len(bottoms)]):
                 bottoms[place] = bottoms[place] if propagates else bottoms[place].detach()
             result = self._apply(step, bottoms, team, generator)
