@@ -3,11 +3,14 @@
 import cv2
 import numpy as np
 import pytest
+from scipy.cluster.vq import kmeans2, vq
 
 from helpers import SHARED, needs_shared
 from posebox.datasets import lsp
 from posebox.datasets.figures import random_pose
+from posebox.formats.database import Database, encode_datum, write_database
 from posebox.formats.matlab import read_matrix
+from posebox.pose import patches, relations
 from posebox.pose.patches import PatchSampler
 from posebox.pose.photos import Photo
 from posebox.pose.relations import assign_types, learn_types
@@ -80,6 +83,51 @@ def test_types_find_planted_clusters():
     )
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_types_are_scipys_best_start_on_any_number_of_threads(monkeypatch, threads):
+    monkeypatch.setattr(relations, "cores", lambda: threads)
+    offsets = np.random.default_rng(0).normal(size=(700, 4, 2))
+    offsets[::7, 1] = np.nan
+    rng = np.random.default_rng(1)
+    for edge, learnt in enumerate(learn_types(offsets, Types(6, 3), np.random.default_rng(1))):
+        points = offsets[np.isfinite(offsets[:, edge, 0]), edge]
+        starts = [kmeans2(points, 6, 25, minit="++", seed=rng)[0] for _ in range(3)]
+        distances = [np.square(vq(points, centres)[1]).sum() for centres in starts]
+        np.testing.assert_allclose(learnt, starts[np.argmin(distances)], atol=1e-12)
+
+
+def test_patches_are_the_same_on_any_number_of_threads(monkeypatch, tmp_path):
+    monkeypatch.setattr(patches, "_BLOCK", 50)
+    photo = Photo(np.random.default_rng(0).integers(256, size=(256, 256, 3), dtype=np.uint8), np.ones(2))
+    settings = Patches(background=0.2, background_from_photos=0.5, shift=1, lighting=0.2)
+    written = []
+    for threads in (1, 3):
+        monkeypatch.setattr(patches, "cores", lambda count=threads: count)
+        rng = np.random.default_rng(0)
+        views = make_views(FULL_BODY, poses(1), np.arange(1), Augmentation(angles=4), rng)
+        labels = 1 + np.arange(8 * 26).reshape(8, 26)
+        sampler = PatchSampler([photo], views, labels, [photo.pixels[::2]], 12, settings, rng)
+        patches.write_patches(tmp_path / str(threads), sampler, 260)
+        database = Database.open(tmp_path / str(threads))
+        written.append([database[index] for index in range(len(database))])
+    assert len(set(written[0])) == 260
+    assert written[0] == written[1]
+
+
+def test_a_batch_of_datums_equals_the_arrays_that_were_written(monkeypatch, tmp_path):
+    monkeypatch.setattr("posebox.formats.database._COMMIT_BYTES", 1 << 16)  # many transactions
+    arrays = np.random.default_rng(0).integers(256, size=(200, 3, 20, 30), dtype=np.uint8)
+    others = [arrays[0, :, :5], arrays[0].astype(np.float32)]
+    write_database(tmp_path / "db", map(encode_datum, [*arrays, *others], range(202)))
+    database = Database.open(tmp_path / "db")
+    indices = [*range(150, 200), *range(150)]
+    pixels, labels = database.read_pixels(indices)
+    np.testing.assert_array_equal(pixels, arrays[indices])
+    assert labels.tolist() == indices
+    assert database.read_pixels([0, 200]) is None
+    assert database.read_pixels([201]) is None
+
+
 @pytest.mark.parametrize("scenes", [[], [np.full((50, 50, 3), 9, np.uint8)]], ids=["photos", "scenes"])
 def test_a_patch_is_centred_on_its_part_and_background_on_none(scenes):
     """The photo's blue and green are its x and y, so a patch's centre says where it was cut."""
@@ -90,11 +138,11 @@ def test_a_patch_is_centred_on_its_part_and_background_on_none(scenes):
     sampler = PatchSampler(
         [Photo(photo, np.ones(2))], views, labels, scenes, 37, Patches(background=0.2), rng
     )
-    patches = list(sampler.sample(10**6))
-    order = [label for _, label in patches if label]
+    cut = list(sampler.sample(10**6))
+    order = [label for _, label in cut if label]
     assert sorted(order) == labels.ravel().tolist() != order
-    assert len(patches) == 260
-    for patch, label in patches:
+    assert len(cut) == 260
+    for patch, label in cut:
         centre = patch[:2, 18, 18]
         if label:
             assert centre == pytest.approx(views.parts.reshape(-1, 2)[label - 1], abs=0.6)

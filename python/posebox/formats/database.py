@@ -1,9 +1,11 @@
 """LMDBs of Caffe's Datums."""
 
 import mmap
+import os
 import shutil
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import cached_property, partial
 from itertools import islice
 from math import prod
 from pathlib import Path
@@ -15,9 +17,11 @@ import numpy as np
 
 from posebox.errors import reading
 from posebox.formats.schema import message_class
+from posebox.parallel import thread_map
 
 Datum = message_class("Datum")
-_COMMIT_BYTES = 64 << 20
+Entries = list[tuple[bytes, bytes]]  # keys and values
+_COMMIT_BYTES = 8 << 20
 
 
 def encode_datum(array: np.ndarray, label: int) -> bytes:
@@ -44,19 +48,37 @@ def database_size(count: int, datum_bytes: int) -> int:
     return count * (pages * mmap.PAGESIZE + 32)
 
 
-def write_database(path: Path, datums: Iterable[bytes]) -> None:
-    """Write a new LMDB whose key order, and so Caffe's reading order, is the order given."""
-    shutil.rmtree(path, ignore_errors=True)
+def _transactions(datums: Iterable[bytes]) -> Iterator[Entries]:
+    """The Datums with their keys, in lists of about _COMMIT_BYTES."""
     entries = ((b"%09d" % index, datum) for index, datum in enumerate(datums))
+    for first in entries:
+        yield [first, *islice(entries, _COMMIT_BYTES // database_size(1, len(first[1])))]
+
+
+def _commit(database: lmdb.Environment, entries: Entries) -> None:
+    """Append entries, after making more room than they can need."""
+    used = (database.info()["last_pgno"] + 1) * mmap.PAGESIZE
+    needed = sum(len(datum) for _, datum in entries) + len(entries) * mmap.PAGESIZE
+    database.set_mapsize(used + 2 * needed + _COMMIT_BYTES)
+    with database.begin(write=True) as transaction:
+        transaction.cursor().putmulti(entries, append=True)
+
+
+def write_database(path: Path, datums: Iterable[bytes]) -> None:
+    """Write a new LMDB whose key order, and so Caffe's reading order, is the order given.
+
+    While this thread takes the next Datums, a second commits the last ones, and a third waits for the disk.
+    """
+    shutil.rmtree(path, ignore_errors=True)
     try:
-        with lmdb.open(str(path), map_size=_COMMIT_BYTES, sync=False) as database:
-            for first in entries:
-                block = [first, *islice(entries, _COMMIT_BYTES // (len(first[1]) + 1024))]
-                used = (database.info()["last_pgno"] + 1) * mmap.PAGESIZE
-                database.set_mapsize(used + _COMMIT_BYTES + sum(database_size(2, len(v)) for _, v in block))
-                with database.begin(write=True) as transaction:
-                    transaction.cursor().putmulti(block, append=True)
-            database.sync(True)
+        with (
+            lmdb.open(str(path), map_size=_COMMIT_BYTES, sync=False) as database,
+            (path / "data.mdb").open("r+b") as file,
+        ):
+            commits = thread_map(partial(_commit, database), _transactions(datums), 1)
+            with closing(commits):  # on an error, the LMDB must stay open until its thread has ended
+                for _ in thread_map(lambda _: os.fsync(file), commits, 1):
+                    pass
     except lmdb.Error as error:
         raise OSError(f"{path}: cannot write the LMDB: {error}") from error
 

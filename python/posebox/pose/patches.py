@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from posebox.formats.database import encode_datum, write_database
+from posebox.parallel import cores, thread_map
 from posebox.pose.photos import Photo, cut_window, window_maps
 from posebox.pose.settings import Patches
 from posebox.pose.views import Views
 from posebox.progress import track
 
 CLEARANCE = 0.3  # a background patch's centre is at least this many person sizes from every part
-_BLOCK = 4096
+_BLOCK = 4096  # patches that are planned together; another number would give a seed other patches
 
 
 def patch_count(part_patches: int, settings: Patches) -> int:
@@ -31,6 +33,15 @@ def random_lighting(count: int, strength: float, rng: np.random.Generator) -> np
     return np.concatenate([gain * mix, np.broadcast_to(offset, (count, 3, 1))], axis=2)
 
 
+class Cuts(NamedTuple):
+    """How to cut some patches, with every random choice made. Each field has one entry for each patch."""
+
+    images: list[np.ndarray]
+    window_maps: np.ndarray
+    colours: np.ndarray
+    labels: np.ndarray
+
+
 @dataclass
 class PatchSampler:
     """Cuts patches from views of people, and from scenes without people."""
@@ -44,45 +55,63 @@ class PatchSampler:
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        views = zip(self.views.photo, self.views.parts, strict=True)
-        self._parts = np.array([self.photos[photo].locate(parts) for photo, parts in views])
+        self._parts = np.empty_like(self.views.parts)  # in the pixels of the resized photos
+        for photo in np.unique(self.views.photo):
+            own = self.views.photo == photo
+            self._parts[own] = self.photos[photo].locate(self.views.parts[own])
         self._labelled = np.flatnonzero(self.labels >= 0)
 
     def _away_from_person(self, view: int) -> np.ndarray:
         """A random point of a view's photo that is clear of the parts; failing that, the clearest tried."""
         extent = self.photos[self.views.photo[view]].pixels.shape[1::-1]
         points = self.rng.random((16, 2)) * extent - 0.5
-        distances = np.nanmin(np.linalg.norm(points[:, None] - self._parts[view], axis=2), axis=1)
+        gaps = points[:, None] - self._parts[view]
+        distances = np.sqrt(np.fmin.reduce(gaps[..., 0] ** 2 + gaps[..., 1] ** 2, axis=1))
         return points[np.minimum(distances, CLEARANCE * self.side / self.settings.context).argmax()]
 
-    def _place(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-        """The image, centre, matrix and label of a patch. Indices past the parts' are background."""
-        if index < len(self._labelled):
-            view, part = divmod(int(self._labelled[index]), self.labels.shape[1])
-            centre, label = self._parts[view, part], self.labels[view, part]
-        elif self.scenes and self.rng.random() >= self.settings.background_from_photos:
+    def _place_background(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The image, centre and matrix of a random patch that shows no part."""
+        if self.scenes and self.rng.random() >= self.settings.background_from_photos:
             scene = self.scenes[int(self.rng.integers(len(self.scenes)))]
-            flip = 1 - 2 * self.rng.integers(2)
-            return scene, self.rng.random(2) * scene.shape[1::-1] - 0.5, np.diag([flip, 1.0]), 0
-        else:
-            view = int(self.rng.integers(len(self.views)))
-            centre, label = self._away_from_person(view), 0
-        return self.photos[self.views.photo[view]].pixels, centre, self.views.matrix[view], int(label)
+            flip = 1 - 2 * int(self.rng.integers(2))
+            return scene, self.rng.random(2) * scene.shape[1::-1] - 0.5, np.array([[flip, 0], [0, 1]])
+        view = int(self.rng.integers(len(self.views)))
+        photo = self.photos[self.views.photo[view]]
+        return photo.pixels, self._away_from_person(view), self.views.matrix[view]
+
+    def _plan(self, indices: np.ndarray) -> Cuts:
+        """Make the random choices for some patches. Indices past the parts' are background."""
+        # Each is first placed as a part, the last one if it is background; those are then placed again.
+        views, parts = np.divmod(self._labelled.take(indices, mode="clip"), self.labels.shape[1])
+        images = [self.photos[photo].pixels for photo in self.views.photo[views].tolist()]
+        centres = self._parts[views, parts]
+        matrices = self.views.matrix[views]
+        labels = self.labels[views, parts]
+        for row in np.flatnonzero(indices >= len(self._labelled)):
+            images[row], centres[row], matrices[row] = self._place_background()
+            labels[row] = 0
+        centres += self.rng.uniform(-1, 1, centres.shape) * self.settings.shift
+        maps = window_maps(centres, matrices, (self.side, self.side))
+        return Cuts(images, maps, random_lighting(len(indices), self.settings.lighting, self.rng), labels)
+
+    def _cut(self, cuts: Cuts) -> list[tuple[np.ndarray, int]]:
+        """The planned patches, with their classes."""
+        patches = np.empty((len(cuts.labels), self.side, self.side, 3), np.uint8)
+        for row, (image, window_map) in enumerate(zip(cuts.images, cuts.window_maps, strict=True)):
+            patch = cut_window(image, window_map, (self.side, self.side))
+            patches[row] = cv2.transform(patch, cuts.colours[row]) if self.settings.lighting else patch
+        planes = np.ascontiguousarray(patches.transpose(0, 3, 1, 2))
+        return list(zip(planes, cuts.labels.tolist(), strict=True))
 
     def sample(self, count: int) -> Iterator[tuple[np.ndarray, int]]:
-        """The first `count` of all the patches in random order, each 3 x side x side, with its class."""
+        """The first `count` of all the patches in random order, each 3 x side x side, with its class.
+
+        One thread makes every random choice, so the number of threads that cut cannot change the result.
+        """
         order = self.rng.permutation(patch_count(len(self._labelled), self.settings))[:count]
-        for start in range(0, len(order), _BLOCK):
-            placed = map(self._place, order[start : start + _BLOCK].tolist())
-            images, centres, matrices, labels = zip(*placed, strict=True)
-            shifts = self.rng.uniform(-1, 1, (len(labels), 2)) * self.settings.shift
-            maps = window_maps(np.array(centres) + shifts, np.array(matrices), (self.side, self.side))
-            colours = random_lighting(len(labels), self.settings.lighting, self.rng)
-            for image, window_map, colour, label in zip(images, maps, colours, labels, strict=True):
-                patch = cut_window(image, window_map, (self.side, self.side))
-                if self.settings.lighting:
-                    patch = cv2.transform(patch, colour)
-                yield np.array(cv2.split(patch)), label
+        plans = (self._plan(order[start : start + _BLOCK]) for start in range(0, len(order), _BLOCK))
+        for patches in thread_map(self._cut, plans, cores()):
+            yield from patches
 
 
 def write_patches(path: Path, sampler: PatchSampler, count: int) -> None:
