@@ -1,1 +1,1 @@
-"""The engines that run Caffe's files. Nothing outside this package imports caffe or torch."""
+"""The engines that run Caffe's files. Nothing outside this package imports caffe, torch or ONNX."""

@@ -1,6 +1,5 @@
 """What an engine provides, and how one is chosen."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -9,11 +8,19 @@ from typing import Protocol
 import numpy as np
 
 from posebox.engines.caffe_install import is_packaged, own_caffe
+from posebox.engines.devices import gpu_name
 from posebox.errors import PoseboxError
+from posebox.extras import explaining
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Shape, Weights
 
-ENGINES = {"caffe": "posebox.engines.pycaffe", "torch": "posebox.engines.pytorch"}
+ONNX = "onnx"
+ENGINES = {
+    "caffe": "posebox.engines.pycaffe",
+    "torch": "posebox.engines.pytorch",
+    ONNX: "posebox.engines.onnx",
+}
+TRAINING_ENGINES = ("caffe", "torch")  # the others open networks, and no solvers
 
 
 class Network(Protocol):
@@ -54,6 +61,9 @@ class Solver(Protocol):
     def get_weights(self) -> Weights:
         """Copies of every layer's parameters."""
 
+    def snapshot(self) -> None:
+        """Take a snapshot now."""
+
     def finish(self) -> None:
         """After the last step, take the last snapshot and test."""
 
@@ -64,10 +74,10 @@ class Solver(Protocol):
 class Engine(Protocol):
     """A module that runs Caffe's files."""
 
-    def open_network(self, net: Message) -> Network:
+    def open_network(self, net: Message, device: str | None = None) -> Network:
         """Build a net whose stage rules are already applied."""
 
-    def open_solver(self, solver: Path, log: Path, mixed: bool = False) -> Solver:
+    def open_solver(self, solver: Path, log: Path, mixed: bool = False, device: str | None = None) -> Solver:
         """Build a solver that appends to `log`, in float32 or mixed precision."""
 
 
@@ -80,17 +90,10 @@ def check_engine(name: str) -> None:
 def load_engine(name: str) -> Engine:
     """Import an engine by name."""
     check_engine(name)
-    return import_module(ENGINES[name])
-
-
-def gpu_name() -> str:
-    """The GPU that PyTorch finds, if any. It is only imported to ask where there is an NVIDIA driver."""
-    if not shutil.which("nvidia-smi"):
-        return ""
-    cuda = import_module("torch").cuda
-    return cuda.get_device_name() if cuda.is_available() else ""
+    with explaining(f"the {name} engine"):
+        return import_module(ENGINES[name])
 
 
 def default_engine() -> str:
-    """Caffe, the reference, unless it cannot be had or would leave a GPU idle."""
+    """The one to train on: Caffe, the reference, unless it cannot be had or would leave a GPU idle."""
     return "caffe" if own_caffe() or (is_packaged() and not gpu_name()) else "torch"

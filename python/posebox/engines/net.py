@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from posebox.engines.interface import load_engine
+from posebox.engines.interface import ONNX
 from posebox.engines.runtime import Runtime
 from posebox.errors import PoseboxError, suggest
+from posebox.extras import missing
 from posebox.formats import netspec
 from posebox.formats.prototxt import Message
 from posebox.formats.upgrade import read_net
@@ -19,7 +21,17 @@ from posebox.formats.weights import Weights, fit_weights, read_weights
 class Net:
     """A Caffe net in the TEST phase, with the layers that `stages` selects.
 
-    Weights are matched by layer name, as in Caffe; `fresh` lists the layers that they did not reach.
+    Args:
+        prototxt: the net's file.
+        weights: a caffemodel, or each layer's arrays. They are matched by layer name, as in Caffe, and
+            `fresh` lists the layers that they did not reach.
+        engine: "caffe", "torch" or "onnx". By default it is torch, or onnx where PyTorch is not installed.
+        stages: the stages that are on.
+        device: "cpu", "cuda" or "cuda:1". By default it is the best that works.
+
+    Example:
+        >>> net = Net("model/net.prototxt", "model/weights.caffemodel", "onnx")
+        >>> heads = net.forward(image=np.zeros((1, 3, 160, 160)))
     """
 
     def __init__(
@@ -30,15 +42,20 @@ class Net:
         stages: Sequence[str] = (),
         device: str | None = None,
     ) -> None:
-        runtime = engine if isinstance(engine, Runtime) else Runtime(engine or "torch", device)
+        if not isinstance(engine, Runtime):
+            engine = Runtime(engine or (ONNX if missing("torch") else "torch"), device)
         net = prototxt if isinstance(prototxt, Message) else read_net(Path(prototxt))
-        self._file, self._lock = net.file, threading.Lock()
+        self._file = net.file
+        # The onnx engine takes several calls at once, and the others one at a time.
+        self._lock: AbstractContextManager = nullcontext() if engine.engine == ONNX else threading.Lock()
         source = weights if isinstance(weights, str | Path) else f"the weights for {net.file}"
         arrays = read_weights(Path(weights), net) if isinstance(weights, str | Path) else weights
         stages = [stages] if isinstance(stages, str) else stages
-        self._network = load_engine(runtime.engine).open_network(netspec.select(net, "TEST", stages))
-        self.inputs, self.outputs = self._network.inputs, self._network.outputs
-        self.blob_shapes, self.param_shapes = self._network.blob_shapes, self._network.param_shapes
+        self._network = engine.open(netspec.select(net, "TEST", stages))
+        self.inputs = self._network.inputs
+        self.outputs = self._network.outputs
+        self.blob_shapes = self._network.blob_shapes
+        self.param_shapes = self._network.param_shapes
         fitted = {} if arrays is None else fit_weights(arrays, self.param_shapes, source)
         self._network.set_weights(fitted)
         self.fresh = [name for name in self.param_shapes if name not in fitted]

@@ -77,7 +77,7 @@ class PoseEstimator:
         folder, record = model_files.find_model(Path(model), "pose")
         runtime = choose_runtime(folder, engine, device, precision)
         self.folder = folder
-        self.engine = engine = runtime.engine
+        self.engine = runtime.engine
         self.precision = runtime.precision
         with reading(folder / model_files.RECORD, "a pose model", KeyError, TypeError, IndexError):
             self.skeleton = Skeleton.of(record["skeleton"])
@@ -96,7 +96,7 @@ class PoseEstimator:
         self.joint_names = self.skeleton.joints
         deploy, weights = model_files.read_net(folder), read_weights(model_files.weights_file(folder))
         self.scorer = open_scorer(
-            deploy, weights, transform, self.skeleton, types, engine, self.search.windowed
+            deploy, weights, transform, self.skeleton, types, runtime, self.search.windowed
         )
 
     def _usual_scales(self, image: np.ndarray, focus: Focus | None) -> list[float]:

@@ -71,9 +71,9 @@ def best_pose(decoder: Decoder, scorer: Scorer, levels: Iterable[Level], refined
     """The pose with the highest score on any one level."""
     levels = iter(levels)
     photo, maps = next(levels)
-    score, pose = decoder.decode(decoder.graph.sees(maps))
+    score, pose = decoder.decode(decoder.graph.select_terms(maps))
     for level in levels:
-        if better := decoder.beat(decoder.graph.sees(level.maps), score):
+        if better := decoder.beat(decoder.graph.select_terms(level.maps), score):
             (photo, maps), (score, pose) = level, better
     parts = scorer.skeleton.joint_parts
     cells = pose.cells[parts]
