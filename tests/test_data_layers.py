@@ -110,9 +110,9 @@ def test_training_sees_every_crop_both_ways(tmp_path):
         (lmdb("absent"), "absent: cannot be read as an LMDB"),
         (lmdb("bytes", "crop_size: 10"), "crop_size 10 is larger than a sample of 3 x 9 x 12"),
         (lmdb("bytes", "mean_value: [1, 2]"), "2 mean_value do not fit"),
-        (lmdb("bytes").replace("backend: LMDB", ""), "LEVELDB.*ENGINE=caffe"),
+        (lmdb("bytes").replace("backend: LMDB", ""), "LEVELDB.*the caffe engine"),
         (listed("crop_size: 4"), "crop_size outside transform_param"),
-        (listed("rand_skip: 4"), "rand_skip.*ENGINE=caffe"),
+        (listed("rand_skip: 4"), "rand_skip.*the caffe engine"),
     ],
 )
 def test_faults_are_named(files, layer, message):

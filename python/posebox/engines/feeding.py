@@ -7,12 +7,17 @@ from itertools import count
 
 import numpy as np
 
-from posebox.engines.launch import rank, world_size
+from posebox.engines.launch import local_world_size, rank, world_size
 from posebox.errors import PoseboxError
 from posebox.formats.prototxt import Message
 from posebox.parallel import cores, thread_map
 
 Arrays = dict[str, np.ndarray]
+
+
+def loader_threads() -> int:
+    """How many threads prepare batches: one for each of this process's cores, but the one that steps."""
+    return max(1, cores() // local_world_size() - 1)
 
 
 @lru_cache(2)
@@ -42,7 +47,7 @@ class Feed:
     def batches(self, solver: Message, start: int) -> Iterator[Arrays]:
         """This process's rows of each batch, made ahead of their use."""
         if solver.get("iter_size", 1) != 1 or "test_iter" in solver:
-            solver.fail("a net that is fed through Input layers can have no iter_size or test_iter")
+            solver.fail("a net that trains from Input layers can have no iter_size or test_iter")
         if self.batch_size % world_size():
             raise PoseboxError(f"a batch of {self.batch_size} does not divide among {world_size()} processes")
-        return thread_map(self._batch, count(start), max(1, cores() // 2))
+        return thread_map(self._batch, count(start), loader_threads())

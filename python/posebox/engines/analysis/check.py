@@ -8,7 +8,7 @@ from posebox.engines.analysis.kinds import read_layer
 from posebox.engines.analysis.layer import Layer, UnsupportedError
 from posebox.engines.analysis.plan import Node, Plan, check_wiring
 from posebox.engines.analysis.solver import SolverSpec
-from posebox.engines.sources import open_source
+from posebox.engines.data_layers import open_reader
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
 from posebox.formats.prototxt import Message
@@ -37,7 +37,7 @@ class Checker:
     def _data_shapes(self, layer: Layer) -> Sequence[Shape]:
         """From the data; if it is not there, from the deployed input of the same name, or the crop."""
         if Path(layer.param.source).exists():
-            return open_source(layer).shapes
+            return open_reader(layer).shapes
         deployed = netspec.input_shapes(netspec.select(self.net, "TEST", (*self.stages, netspec.DEPLOY)))
         samples = {name: shape[1:] for name, shape in deployed.items()} | dict(self.inputs)
         if crop := layer.spec.transform_param.crop_size:
@@ -58,7 +58,7 @@ class Checker:
             and reader.type != "Input"
             and Path(reader.param.source).exists()
         ):
-            labels = open_source(reader).labels(layer.bottoms[1])
+            labels = open_reader(reader).labels(layer.bottoms[1])
             ignoring = layer.spec.loss_param.HasField("ignore_label")
             highest = max(labels - {layer.spec.loss_param.ignore_label} if ignoring else labels, default=0)
             classes = max(width, highest + 1)  # a class may well have no sample

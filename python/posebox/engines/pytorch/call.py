@@ -8,7 +8,7 @@ from torch import Tensor
 
 from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node
-from posebox.engines.pytorch.device import Team
+from posebox.engines.pytorch.processes import Processes
 
 
 class Call(NamedTuple):
@@ -16,7 +16,7 @@ class Call(NamedTuple):
 
     node: Node
     weights: Sequence[Tensor]
-    team: Team
+    processes: Processes
     generator: torch.Generator
 
     @property

@@ -1,12 +1,14 @@
-"""Where the engine computes: the device, and the other processes under torchrun."""
+"""Moving arrays to and from a device, and a GPU that is full."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import numpy as np
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
-from posebox.engines.launch import rank, world_size
+from posebox.engines.devices import is_out_of_memory
+from posebox.errors import PoseboxError
 
 
 def in_layout(tensor: Tensor) -> Tensor:
@@ -14,44 +16,42 @@ def in_layout(tensor: Tensor) -> Tensor:
     return tensor.contiguous(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
 
 
-class _Total(torch.autograd.Function):
-    """A sum over the processes, whose gradient is the same sum."""
-
-    @staticmethod
-    def forward(ctx: object, tensor: Tensor) -> Tensor:
-        total = tensor.clone(memory_format=torch.contiguous_format)
-        dist.all_reduce(total)
-        return total
-
-    @staticmethod
-    def backward(ctx: object, *gradients: Tensor) -> Tensor:
-        return _Total.forward(ctx, gradients[0])
+def to_numpy(tensor: Tensor) -> np.ndarray:
+    """A float32 copy in Caffe's order."""
+    return tensor.detach().to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format).numpy()
 
 
-@dataclass(frozen=True)
-class Team:
-    """The processes that share each batch. Together they compute what one would."""
+def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    """A float32 copy on a device, in the layout that the layers want."""
+    layout = torch.channels_last if array.ndim == 4 else torch.contiguous_format
+    source = torch.from_numpy(np.require(array, np.float32, ["C", "W"]))
+    return torch.empty(array.shape, dtype=torch.float32, device=device, memory_format=layout).copy_(source)
 
-    rank: int = 0
-    size: int = 1
 
-    @classmethod
-    def join(cls, device: torch.device) -> "Team":
-        """Meet the other processes that torchrun started, if it did."""
-        if world_size() > 1 and not dist.is_initialized():
-            dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-        return cls(rank(), world_size())
+def staged(array: np.ndarray, device: torch.device) -> Tensor:
+    """An array in memory from which a GPU can copy it while the host goes on."""
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    if device.type != "cuda":
+        return tensor
+    with torch.cuda.device(device):  # or pinning would take memory on the first GPU too
+        return tensor.pin_memory()
 
-    def share(self, rows: int) -> slice:
-        """This process's rows of a batch."""
-        return slice(rows * self.rank // self.size, rows * (self.rank + 1) // self.size)
 
-    def total(self, tensor: Tensor) -> Tensor:
-        """The sum of every process's tensor."""
-        return _Total.apply(tensor) if self.size > 1 else tensor
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """A float32 copy of a staged tensor, in the layers' layout. Bytes cross to a GPU as they are."""
+    layout = torch.channels_last if tensor.dim() == 4 else torch.contiguous_format
+    return tensor.to(device, non_blocking=True).to(torch.float32, copy=True, memory_format=layout)
 
-    def add_up(self, tensors: list[Tensor]) -> None:
-        """Replace each tensor by its sum over the processes."""
-        if self.size > 1:
-            for work in [dist.all_reduce(tensor, async_op=True) for tensor in tensors]:
-                work.wait()
+
+@contextmanager
+def explaining_full_gpu() -> Iterator[None]:
+    """Turn PyTorch's error for a full GPU into one that says what to do."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise PoseboxError(
+            "the GPU is out of memory. See with nvidia-smi whether another program holds it, or choose "
+            "another device (DEVICE or --device). In training, a smaller batch_size needs less."
+        ) from error

@@ -28,8 +28,12 @@ def pooling(call: Call, x: Tensor) -> Tensor:
     if call.param.global_pooling and not maximum:
         return x.mean((2, 3), keepdim=True)
     kernel, stride, pad, _ = call.layer.window(x.shape)
-    if any(2 * p > k for p, k in zip(pad, kernel, strict=True)):  # more than PyTorch pads by itself
-        x, pad = F.pad(x, (pad[1], pad[1], pad[0], pad[0]), value=-torch.inf if maximum else 0), (0, 0)
+    # PyTorch pads by at most half a kernel. On CUDA, its gradient of a padded average has been wrong for
+    # channels-last blobs (pytorch/pytorch#188344). In both cases the padding is done here instead.
+    too_wide = any(2 * p > k for p, k in zip(pad, kernel, strict=True))
+    if too_wide or (any(pad) and not maximum):
+        x = F.pad(x, (pad[1], pad[1], pad[0], pad[0]), value=-torch.inf if maximum else 0)
+        pad = (0, 0)
     pool: Any = F.max_pool2d if maximum else F.avg_pool2d
     top = pool(in_layout(x), kernel, stride, pad, ceil_mode=True)
     height, width = call.node.sizes.tops[0][2:]
@@ -42,7 +46,8 @@ def inner_product(call: Call, x: Tensor) -> Tensor:
 
 
 def relu(call: Call, x: Tensor) -> Tensor:
-    return F.leaky_relu(x, slope) if (slope := call.param.negative_slope) else x.relu()
+    slope = call.param.negative_slope
+    return F.leaky_relu(x, slope) if slope else x.relu()
 
 
 def power(call: Call, x: Tensor) -> Tensor:
@@ -58,9 +63,15 @@ def log(call: Call, x: Tensor) -> Tensor:
 
 def reduction(call: Call, x: Tensor) -> Tensor:
     """Under torchrun, a reduction over the batch is this process's share, as a loss is."""
-    operation, rows = enum_name(call.param, "operation"), x.float().reshape(*call.node.sizes.tops[0], -1)
-    rows = rows.abs() if operation == "ASUM" else rows.square() if operation == "SUMSQ" else rows
-    count = rows.shape[-1] * (call.team.size if rows.dim() == 1 else 1) if operation == "MEAN" else 1
+    operation = enum_name(call.param, "operation")
+    rows = x.float().reshape(*call.node.sizes.tops[0], -1)
+    count = 1
+    if operation == "ASUM":
+        rows = rows.abs()
+    elif operation == "SUMSQ":
+        rows = rows.square()
+    elif operation == "MEAN":
+        count = rows.shape[-1] * (call.processes.count if rows.dim() == 1 else 1)
     return rows.sum(-1) * (call.param.coeff / count)
 
 
@@ -68,8 +79,10 @@ def dropout(call: Call, x: Tensor) -> Tensor:
     if not call.layer.training:
         return x
     # Every process draws the whole batch's mask and keeps its rows, so their number changes nothing.
-    ratio, rows = call.param.dropout_ratio, len(x) * call.team.size
-    draws = torch.rand((rows, *x.shape[1:]), generator=call.generator, device=x.device)[call.team.share(rows)]
+    ratio = call.param.dropout_ratio
+    rows = len(x) * call.processes.count
+    draws = torch.rand((rows, *x.shape[1:]), generator=call.generator, device=x.device)
+    draws = draws[call.processes.share(rows)]
     return x * draws.ge_(ratio).div_(1 - ratio).to(x.dtype)
 
 

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from posebox.engines.pytorch.call import Call
-from posebox.engines.pytorch.device import Team, in_layout
+from posebox.engines.pytorch.device import in_layout
+from posebox.engines.pytorch.processes import Processes
 from posebox.formats.schema import enum_name
 
 
@@ -19,35 +20,43 @@ def stored_statistics(sums: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     return means * factor, variances * factor
 
 
-def _over_team(
-    x: Tensor, gain: Tensor | None, bias: Tensor | None, eps: float, team: Team
-) -> tuple[Tensor, ...]:
+def _across_processes(
+    x: Tensor, gain: Tensor | None, bias: Tensor | None, eps: float, processes: Processes
+) -> tuple[Tensor, Tensor, Tensor]:
     """Normalise by the statistics of every process's rows. Also gives the mean and the unbiased variance."""
-    axes, count = [0, *range(2, x.dim())], x.numel() // x.shape[1] * team.size
-    mean = team.total(x.float().sum(axes, keepdim=True)) / count
-    centred = x - mean
-    variance = team.total(centred.square().sum(axes, keepdim=True)) / count
+    variance, mean = torch.var_mean(x.float(), [0, *range(2, x.dim())], correction=0, keepdim=True)
+    # One exchange carries both moments. In float64, subtracting the squared mean loses nothing that matters.
+    mean = mean.double()
+    moments = processes.total(torch.stack([mean, variance + mean.square()])) / processes.count
+    mean = moments[0].float()
+    variance = (moments[1] - moments[0].square()).clamp(min=0).float()
     factor = (variance + eps).rsqrt()
-    y = centred * (factor if gain is None else factor * gain.view_as(mean))
-    y = y if bias is None else y + bias.view_as(mean)
-    return y, mean.flatten(), variance.flatten() * count / max(count - 1, 1)
+    y = (x - mean) * (factor if gain is None else factor * gain.view_as(mean))
+    if bias is not None:
+        y = y + bias.view_as(mean)
+    count = x.numel() // x.shape[1] * processes.count
+    return y.to(x.dtype), mean.flatten(), variance.flatten() * (count / max(count - 1, 1))
 
 
 def batch_norm(call: Call, x: Tensor) -> Tensor:
     """The weights are the three sums, and then the gain and bias of a Scale that is fused with it."""
-    sums, (gain, bias) = call.weights[:3], (*call.weights[3:], None, None)[:2]
+    sums = call.weights[:3]
+    gain = call.weights[3] if len(call.weights) > 3 else None
+    bias = call.weights[4] if len(call.weights) > 4 else None
     eps = call.param.eps
     if not call.layer.uses_batch_statistics:
-        y = F.batch_norm(x, *stored_statistics(sums), gain, bias, eps=eps)
+        return F.batch_norm(x, *stored_statistics(sums), gain, bias, eps=eps)
+    if call.processes.count > 1 or x.numel() == x.shape[1]:  # PyTorch refuses one value a channel
+        y, mean, variance = _across_processes(x, gain, bias, eps, call.processes)
     else:
-        if call.team.size > 1 or x.numel() == x.shape[1]:  # PyTorch refuses one value a channel
-            y, mean, variance = _over_team(x, gain, bias, eps, call.team)
-        else:
-            mean, variance = torch.zeros_like(sums[0]), torch.zeros_like(sums[1])
-            y = F.batch_norm(x, mean, variance, gain, bias, training=True, momentum=1, eps=eps)
-        with torch.no_grad():
-            for total, latest in zip(sums, (mean, variance, mean.new_ones(1)), strict=True):
-                total.mul_(call.param.moving_average_fraction).add_(latest)
+        mean = torch.zeros_like(sums[0])
+        variance = torch.zeros_like(sums[1])
+        y = F.batch_norm(x, mean, variance, gain, bias, training=True, momentum=1, eps=eps)
+    fraction = call.param.moving_average_fraction
+    with torch.no_grad():
+        torch.add(mean, sums[0], alpha=fraction, out=sums[0])
+        torch.add(variance, sums[1], alpha=fraction, out=sums[1])
+        sums[2].mul_(fraction).add_(1)
     return y
 
 
@@ -71,7 +80,9 @@ class _AcrossChannels(torch.autograd.Function):
 
 
 def lrn(call: Call, x: Tensor) -> Tensor:
-    size, alpha, beta = call.param.local_size, call.param.alpha, call.param.beta
+    size = call.param.local_size
+    alpha = call.param.alpha
+    beta = call.param.beta
     if enum_name(call.param, "norm_region") == "WITHIN_CHANNEL":  # Caffe ignores k here
         return x * (1 + alpha * F.avg_pool2d(F.pad(x * x, [size // 2] * 4), size, 1)) ** -beta
     channels = torch.arange(x.shape[1], device=x.device)

@@ -12,9 +12,10 @@ from torch import Tensor
 from posebox.engines.analysis.plan import Node, Plan
 from posebox.engines.pytorch import prepared, spectral
 from posebox.engines.pytorch.call import Call
-from posebox.engines.pytorch.device import Team, in_layout
+from posebox.engines.pytorch.device import in_layout
 from posebox.engines.pytorch.layers import FUNCTIONS
 from posebox.engines.pytorch.normalisation import stored_statistics
+from posebox.engines.pytorch.processes import Processes
 
 WeightsOf = Callable[[Node], list[Tensor]]
 Folded = dict[object, Any]  # folded weights by their last layer, and prepared convolutions
@@ -40,7 +41,8 @@ class Step:
 
     def absorb(self, node: Node, fold: bool) -> bool:
         """Take in the next layer, if that gives the same values."""
-        first, layer = self.node.layer, node.layer
+        first = self.node.layer
+        layer = node.layer
         in_place = len(first.tops) == 1 and first.tops == layer.bottoms == layer.tops
         weighted = any(self.node.loss_weights) or any(node.loss_weights)
         if not in_place or weighted or self.relu or layer.spec.propagate_down:
@@ -62,7 +64,8 @@ class Step:
 
     def can_add_into(self, before: "Step") -> bool:
         """Whether this is a residual sum, whose second term the step before has just made for it alone."""
-        layer, maker = self.node.layer, before.node.layer
+        layer = self.node.layer
+        maker = before.node.layer
         if layer.type != "Eltwise" or layer.param.ListFields() or layer.spec.propagate_down:
             return False
         fresh = maker.type in _FRESH and not before.relu and not any(before.node.loss_weights)
@@ -70,7 +73,8 @@ class Step:
 
     def weights(self, weights_of: WeightsOf) -> list[Tensor]:
         """The weights that make the first layer do the work of them all."""
-        own, scale = weights_of(self.node), weights_of(self.scale) if self.scale else []
+        own = weights_of(self.node)
+        scale = weights_of(self.scale) if self.scale else []
         if not self.norm:
             return own + scale
         mean, variance = stored_statistics(weights_of(self.norm))
@@ -85,7 +89,9 @@ class Program:
     def __init__(
         self, plan: Plan, keep: Sequence[str], weights_of: WeightsOf, fold: bool, folded: Folded
     ) -> None:
-        self._keep, self._weights_of, self._folded = keep, weights_of, folded
+        self._keep = keep
+        self._weights_of = weights_of
+        self._folded = folded
         self._fold = fold
         self.steps: list[Step] = []
         for node in plan.needed(keep):
@@ -101,11 +107,14 @@ class Program:
     def _weights(self, step: Step) -> list[Tensor]:
         if not step.norm:
             return step.weights(self._weights_of)
-        if (last := (step.scale or step.norm).layer) not in self._folded:
+        last = (step.scale or step.norm).layer
+        if last not in self._folded:
             self._folded[last] = step.weights(self._weights_of)
         return self._folded[last]
 
-    def _apply(self, step: Step, bottoms: list[Tensor], team: Team, generator: torch.Generator) -> Any:
+    def _apply(
+        self, step: Step, bottoms: list[Tensor], processes: Processes, generator: torch.Generator
+    ) -> Any:
         node = step.node
         if self._fold and prepared.suits(node, bottoms[0]):
             key = (node.layer, (step.scale or step.norm or node).layer, step.relu, step.spectral)
@@ -115,20 +124,23 @@ class Program:
         if step.adds_in_place:
             result: Any = bottoms[1].add_(bottoms[0])
         else:
-            result = FUNCTIONS[node.layer.type](Call(node, self._weights(step), team, generator), *bottoms)
+            result = FUNCTIONS[node.layer.type](
+                Call(node, self._weights(step), processes, generator), *bottoms
+            )
         return (result if isinstance(result, Tensor) else result[0]).relu_() if step.relu else result
 
     def run(
-        self, inputs: Mapping[str, Tensor], team: Team, generator: torch.Generator
+        self, inputs: Mapping[str, Tensor], processes: Processes, generator: torch.Generator
     ) -> tuple[list[Tensor], Tensor]:
         """The blobs that are kept, and the weighted sum of the losses."""
-        blobs, loss = dict(inputs), torch.zeros((), device=generator.device)
+        blobs = dict(inputs)
+        loss = torch.zeros((), device=generator.device)
         for step in self.steps:
             layer = step.node.layer
             bottoms = [blobs[name] for name in layer.reads]
             for place, propagates in enumerate(layer.spec.propagate_down[: len(bottoms)]):
                 bottoms[place] = bottoms[place] if propagates else bottoms[place].detach()
-            result = self._apply(step, bottoms, team, generator)
+            result = self._apply(step, bottoms, processes, generator)
             tops = [result] if isinstance(result, Tensor) else result
             for name, top, weight in zip(layer.tops, tops, step.node.loss_weights, strict=True):
                 blobs[name] = top

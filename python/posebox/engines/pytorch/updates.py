@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,7 +20,8 @@ def learning_rate(spec: Any, iteration: int, step: int) -> tuple[float, int]:
             step = iteration // spec.stepsize
             factor = spec.gamma**step
         case "multistep":
-            step += step < len(spec.stepvalue) and iteration >= spec.stepvalue[step]
+            if step < len(spec.stepvalue) and iteration >= spec.stepvalue[step]:
+                step += 1
             factor = spec.gamma**step
         case "exp":
             factor = spec.gamma**iteration
@@ -40,48 +41,57 @@ def flat(tensor: Tensor) -> Tensor:
     return tensor.detach().as_strided((tensor.numel(),), (1,))
 
 
+def _gradient(tensor: Tensor) -> Tensor:
+    """A blob that no loss reaches gets zeros, since it still decays."""
+    return flat(torch.zeros_like(tensor) if tensor.grad is None else tensor.grad)
+
+
+class _Blob(NamedTuple):
+    """A parameter that learns, with its history: one tensor, or two for Adam."""
+
+    weights: Tensor
+    history: list[Tensor]
+
+
 class Updater:
     """Holds the history, which means what Caffe's does, and applies the gradients."""
 
     def __init__(self, spec: Any, rule: str, tensors: Mapping[Param, Tensor]) -> None:
-        self.spec, self.rule = spec, rule
-        rounds = [
-            {p: torch.zeros_like(t) for p, t in tensors.items()} for _ in range(2 if rule == "Adam" else 1)
+        self.spec = spec
+        self.rule = rule
+        moments = [
+            {param: torch.zeros_like(tensor) for param, tensor in tensors.items()}
+            for _ in range(2 if rule == "Adam" else 1)
         ]
-        self.history = [tensor for each in rounds for tensor in each.values()]
-        self.learning = [tensor.requires_grad_() for param, tensor in tensors.items() if param.lr_mult]
-        self._groups: dict[tuple, list] = defaultdict(list)  # by multipliers: each blob with its history
+        self.history = [tensor for moment in moments for tensor in moment.values()]
+        self.learning: list[Tensor] = []
+        self._groups: dict[tuple[float, float], list[_Blob]] = defaultdict(list)  # by their multipliers
         for param, tensor in tensors.items():
             if param.lr_mult:
-                self._groups[param.lr_mult, param.decay_mult].append(
-                    (tensor, *(each[param] for each in rounds))
-                )
-
-    def gradients(self) -> list[Tensor]:
-        """Of every learning blob. One that no loss reaches gets zeros, since it still decays."""
-        for tensor in self.learning:
-            if tensor.grad is None:
-                tensor.grad = torch.zeros_like(tensor)
-        return [flat(tensor.grad) for tensor in self.learning if tensor.grad is not None]
+                self.learning.append(tensor.requires_grad_())
+                blob = _Blob(tensor, [flat(moment[param]) for moment in moments])
+                self._groups[param.lr_mult, param.decay_mult].append(blob)
 
     @torch.no_grad()
-    def apply(self, gradients: list[Tensor], rate: float, iteration: int) -> None:
+    def apply(self, rate: float, iteration: int) -> None:
         """Clip, average over iter_size, decay, step, and clear the gradients."""
         spec = self.spec
-        if not gradients:
+        if not self.learning:
             return
-        divisor = torch.full((), float(spec.iter_size), device=gradients[0].device)
+        divisor = torch.full((), float(spec.iter_size), device=self.learning[0].device)
         if spec.clip_gradients >= 0:
-            norm = torch.stack([gradient.norm() for gradient in gradients]).norm()
+            norm = torch.stack([_gradient(tensor).norm() for tensor in self.learning]).norm()
             divisor *= torch.where(norm > spec.clip_gradients, norm / spec.clip_gradients, 1)
-        for (lr_mult, decay_mult), members in self._groups.items():
-            weights, *history = ([flat(tensor) for tensor in column] for column in zip(*members, strict=True))
-            grads, decay = [flat(member[0].grad) for member in members], spec.weight_decay * decay_mult
+        step = self._adam if self.rule == "Adam" else self._sgd
+        for (lr_mult, decay_mult), blobs in self._groups.items():
+            weights = [flat(blob.weights) for blob in blobs]
+            grads = [_gradient(blob.weights) for blob in blobs]
+            history = [list(moment) for moment in zip(*(blob.history for blob in blobs), strict=True)]
+            decay = spec.weight_decay * decay_mult
             if spec.regularization_type == "L1":
                 for grad, weight in zip(grads, weights, strict=True):
                     grad.addcmul_(weight.sign(), divisor, value=decay)
                 decay = 0
-            step = self._adam if self.rule == "Adam" else self._sgd
             step(weights, grads, history, rate * lr_mult, decay, divisor, iteration + 1)
         for tensor in self.learning:
             tensor.grad = None
@@ -102,7 +112,7 @@ class Updater:
     ) -> None:
         """Caffe adds delta before it corrects the second moment, and PyTorch after."""
         spec = self.spec
-        steps = [torch.full_like(divisor, t - 1) for _ in weights]
+        steps = list(divisor.new_full([len(weights)], t - 1))
         adam(
             weights, grads, history[0], history[1], [], steps, fused=True, grad_scale=divisor, amsgrad=False,
             beta1=spec.momentum, beta2=spec.momentum2, lr=rate, weight_decay=decay,

@@ -22,14 +22,19 @@ from posebox.formats.schema import enum_name, message_class
 from posebox.formats.upgrade import OLD_TRANSFORM
 from posebox.formats.weights import Shape, blob_to_array
 
+_JPEG_START = b"\xff\xd8"
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 
-class Source(ABC):
+
+class DataReader(ABC):
     """One data layer's samples. Means and scales of single values are left to the engine's device."""
 
     count: int
 
     def __init__(self, layer: Layer, seed: tuple[int, ...]) -> None:
-        self.layer, self.seed, self.transform = layer, seed, layer.spec.transform_param
+        self.layer = layer
+        self.seed = seed
+        self.transform = layer.spec.transform_param
         self.batch_size = layer.param.batch_size
         layer.require(self.batch_size, "it needs a batch_size above 0")
         for field, _ in layer.param.ListFields():
@@ -51,6 +56,10 @@ class Source(ABC):
         place = self.layer.tops.index(top)
         return {int(value) for index in range(self.count) for value in np.unique(self.read(index)[place])}
 
+    def has_jpegs(self) -> bool:
+        """Whether the samples are stored as JPEGs."""
+        return False
+
     @cached_property
     def _mean_image(self) -> np.ndarray:
         path = Path(self.transform.mean_file)
@@ -65,7 +74,8 @@ class Source(ABC):
                 self._mean_image.shape == pixels.shape, f"its mean_file is not {show(pixels.shape)}"
             )
             pixels = pixels - self._mean_image
-        if crop := self.transform.crop_size:
+        crop = self.transform.crop_size
+        if crop:
             spare = np.array(pixels.shape[1:]) - crop
             self.layer.require(
                 spare.min() >= 0, f"crop_size {crop} is larger than a sample of {show(pixels.shape)}"
@@ -77,7 +87,8 @@ class Source(ABC):
     def batch(self, number: int, share: slice = slice(None)) -> list[np.ndarray]:
         """Some rows of a run's `number`th batch, for each top."""
         draws = np.random.default_rng([*self.seed, 1, number]).random((self.batch_size, 3))
-        shuffle, samples = getattr(self.layer.param, "shuffle", False), []
+        shuffle = getattr(self.layer.param, "shuffle", False)
+        samples = []
         for row in range(self.batch_size)[share]:
             epoch, index = divmod(number * self.batch_size + row, self.count)
             first, *rest = self.read(int(self._order(epoch)[index]) if shuffle else index)
@@ -102,7 +113,7 @@ def _planes(image: np.ndarray) -> np.ndarray:
     return np.atleast_3d(image).transpose(2, 0, 1)
 
 
-class LmdbSource(Source):
+class LmdbReader(DataReader):
     """A Data layer."""
 
     def __init__(self, layer: Layer, seed: tuple[int, ...]) -> None:
@@ -111,7 +122,8 @@ class LmdbSource(Source):
             refuse(layer.source, "the LEVELDB backend, which is Caffe's default (backend: LMDB is the other)")
         self.database = Database.open(Path(layer.param.source))
         self.count = len(self.database)
-        colour, grey = self.transform.force_color, self.transform.force_gray
+        colour = self.transform.force_color
+        grey = self.transform.force_gray
         layer.require(not (colour and grey), "give force_color or force_gray, not both")
         self.flags = cv2.IMREAD_COLOR if colour else cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_UNCHANGED
 
@@ -119,10 +131,26 @@ class LmdbSource(Source):
         with reading(self.layer.param.source, f"an LMDB of Datums (entry {index})", DecodeError):
             pixels, label = decode_datum(self.database[index])
             if pixels.ndim == 1:
-                if (image := cv2.imdecode(pixels, self.flags)) is None:
+                image = cv2.imdecode(pixels, self.flags)
+                if image is None:
                     raise ValueError("its image cannot be decoded")
                 pixels = _planes(image)
         return [pixels, np.array(label, np.float32)]
+
+    def batch(self, number: int, share: slice = slice(None)) -> list[np.ndarray]:
+        """Plain pixels that need no transform here are read all at once, which keeps up with a GPU."""
+        if not (self.transform.mean_file or self.transform.crop_size or self.transform.mirror):
+            rows = number * self.batch_size + np.arange(self.batch_size)[share]
+            with reading(self.layer.param.source, "an LMDB of Datums", DecodeError):
+                found = self.database.read_pixels((rows % self.count).tolist())
+            if found is not None:
+                return list(found)[: len(self.layer.tops)]
+        return super().batch(number, share)
+
+    def has_jpegs(self) -> bool:
+        with reading(self.layer.param.source, "an LMDB of Datums", DecodeError):
+            pixels, _ = decode_datum(self.database[0])
+        return pixels.ndim == 1 and pixels[:2].tobytes() == _JPEG_START
 
 
 def _lines(layer: Layer) -> list[str]:
@@ -131,7 +159,7 @@ def _lines(layer: Layer) -> list[str]:
     ]
 
 
-class ImageSource(Source):
+class ImageListReader(DataReader):
     """An ImageData layer: a list of lines that each have a path and a label."""
 
     def __init__(self, layer: Layer, seed: tuple[int, ...]) -> None:
@@ -150,15 +178,19 @@ class ImageSource(Source):
     def labels(self, top: str) -> set[int]:
         return {label for _, label in self.entries}
 
+    def has_jpegs(self) -> bool:
+        return any(name.lower().endswith(_JPEG_SUFFIXES) for name, _ in self.entries)
+
     def read(self, index: int) -> list[np.ndarray]:
-        (name, label), param = self.entries[index], self.layer.param
+        name, label = self.entries[index]
+        param = self.layer.param
         image = read_image(Path(param.root_folder + name), grey=not param.is_color)
         if param.new_height:
             image = cv2.resize(image, (param.new_width, param.new_height))
         return [_planes(image), np.array(label, np.float32)]
 
 
-class Hdf5Source(Source):
+class Hdf5Reader(DataReader):
     """An HDF5Data layer: a list of files, each with a data set for each top."""
 
     def __init__(self, layer: Layer, seed: tuple[int, ...]) -> None:
@@ -189,9 +221,13 @@ class Hdf5Source(Source):
         return [array[index - self.starts[number]] for array in self._load(number)]
 
 
-SOURCES: dict[str, type[Source]] = {"Data": LmdbSource, "ImageData": ImageSource, "HDF5Data": Hdf5Source}
+READERS: dict[str, type[DataReader]] = {
+    "Data": LmdbReader,
+    "ImageData": ImageListReader,
+    "HDF5Data": Hdf5Reader,
+}
 
 
-def open_source(layer: Layer, seed: tuple[int, ...] = (0,)) -> Source:
+def open_reader(layer: Layer, seed: tuple[int, ...] = (0,)) -> DataReader:
     """Open a data layer's files."""
-    return SOURCES[layer.type](layer, seed)
+    return READERS[layer.type](layer, seed)
