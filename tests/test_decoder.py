@@ -47,7 +47,7 @@ def test_the_best_score_is_that_of_brute_force(seed):
     skeleton = Skeleton((), (("", "", 0),) * parts, parents)
     grid = rng.permutation([rng.integers(1, 3), rng.integers(1, {2: 12, 3: 6, 4: 4}[parts])])
     graph, maps = random_problem(rng, skeleton, int(rng.integers(1, 8)), grid, priors=seed % 4 == 0)
-    decoder, expected, maps = Decoder(graph), brute_force(graph, maps), graph.sees(maps)
+    decoder, expected, maps = Decoder(graph), brute_force(graph, maps), graph.select_terms(maps)
     np.testing.assert_allclose(decoder.subtree_scores(maps)[0], expected, rtol=1e-5, atol=1e-4)
     assert graph.weights @ graph.features(maps, decoder.decode(maps)[1]) == pytest.approx(
         expected.max(), abs=1e-4
@@ -68,7 +68,7 @@ def test_unary_only_puts_each_part_in_its_own_best_cell():
     rng = np.random.default_rng(0)
     full, maps = random_problem(rng, FULL_BODY, 3, (5, 7))
     graph = unary_only(full, rng.normal(size=(20, 50, 2)))
-    x, y = Decoder(graph).decode(graph.sees(maps))[1].cells.T
+    x, y = Decoder(graph).decode(graph.select_terms(maps))[1].cells.T
     np.testing.assert_array_equal(7 * y + x, maps.unary.reshape(26, -1).argmax(1))
 
 

@@ -57,9 +57,11 @@ def _int8_runtime(folder: Path, engine: str | None, device: str | None) -> Runti
 
 
 def choose_runtime(
-    folder: Path, engine: str | None = None, device: str | None = None, precision: str | None = None
+    folder: Path, engine: str | Runtime | None = None, device: str | None = None, precision: str | None = None
 ) -> Runtime:
     """Fill in what the user left open, for the model in a folder."""
+    if isinstance(engine, Runtime):
+        return engine
     check_device(device)
     if precision not in (None, *PRECISIONS):
         raise PoseboxError(f"there is no precision '{precision}'; choose from {', '.join(PRECISIONS)}")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posebox.engines.onnx.graph import MICROSOFT, Graph, Op, Operand, floats
+from posebox.engines.onnx.graph import MICROSOFT, Graph, Op, floats
 from posebox.formats.calibration import Ranges
 
 # A CPU without VNNI adds two products of a blob's byte and a weight in 16 bits, and clips the sum at 32,767.
@@ -35,11 +35,41 @@ def _grid(name: str, low: float, high: float) -> Bytes:
 
 def measured_values(graph: Graph) -> list[str]:
     """The values whose ranges `quantise` may need."""
-    names: list[Operand] = []
+    images: dict[str, None] = {}  # a set that keeps its order
     for op in graph.ops:
-        if op.type in ("Conv", "Add", "Relu"):
-            names += [*op.inputs, *op.outputs]
-    return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+        operands = [name for name in op.inputs if isinstance(name, str)]
+        if op.type == "Conv":
+            images |= dict.fromkeys([*operands, *op.outputs])
+        elif op.type in ("Add", "Relu", *_MOVES) and all(name in images for name in operands):
+            images |= dict.fromkeys(op.outputs)
+    return list(images)
+
+
+def _before_convolutions(graph: Graph) -> set[str]:
+    """The values that some later convolution depends on."""
+    names: set[str] = set()
+    for op in reversed(graph.ops):
+        if op.type == "Conv" or names.intersection(op.outputs):
+            names.update(name for name in op.inputs if isinstance(name, str))
+    return names
+
+
+def round_kernels(kernels: np.ndarray) -> np.ndarray:
+    """To signed bytes. Each weight's rounding error is passed on to the next one in its window.
+
+    Neighbouring pixels are alike, so errors that sum to nearly nothing over a window nearly cancel.
+    """
+    height, width = kernels.shape[2:]
+    path = np.arange(height * width).reshape(height, width)
+    path[1::2] = path[1::2, ::-1]  # back and forth, so that each step is to a neighbour
+    by_place = kernels.reshape(-1, height * width).T
+    rounded = np.empty(by_place.shape, np.int8)
+    error = np.float32(0)
+    for place in path.ravel():
+        wanted = by_place[place] + error
+        rounded[place] = np.clip(np.rint(wanted), -WEIGHT_LIMIT, WEIGHT_LIMIT)
+        error = wanted - rounded[place]
+    return rounded.T.reshape(kernels.shape)
 
 
 class _Rewriter:
@@ -48,7 +78,7 @@ class _Rewriter:
     def __init__(self, graph: Graph, ranges: Ranges) -> None:
         self._ranges = ranges
         self._readers = graph.sole_readers()
-        self._results = {op.inputs[0] for op in graph.ops if op.type == "Identity"}
+        self._inner = _before_convolutions(graph)
         self._floats = set(graph.inputs)
         self._bytes: dict[str, Bytes] = {}
         self.ops: list[Op] = []
@@ -76,7 +106,7 @@ class _Rewriter:
         steps = np.abs(kernels).max((1, 2, 3)) / WEIGHT_LIMIT
         # A channel with almost no weights gets a coarser step, so that its bias still fits in 32 bits.
         steps = floats(np.maximum(steps, np.maximum(np.abs(bias) / x.step / 2**30, 1e-20)))
-        weights = np.rint(kernels / steps[:, None, None, None]).astype(np.int8)
+        weights = round_kernels(kernels / steps[:, None, None, None])
         offsets = np.rint(bias / (steps * x.step)).astype(np.int32)
         top = self._top(op)
         inputs = [*x, weights, steps, np.zeros((), np.int8), top.step, top.zero, offsets]
@@ -102,11 +132,11 @@ class _Rewriter:
         self.ops.append(op)
 
     def take(self, op: Op) -> None:
-        """Add an operator, on bytes if it can be. One whose top is a result stays in float32."""
+        """Add an operator, on bytes if it can be. The last convolutions stay in float32, for finer results."""
         if op.outputs[0] in self._bytes:  # a ReLU that `_top` has done
             return
         has_bytes = all(isinstance(name, str) and name in self._bytes for name in op.inputs)
-        is_inner = op.outputs[0] in self._ranges and op.outputs[0] not in self._results
+        is_inner = op.outputs[0] in self._ranges and op.outputs[0] in self._inner
         if op.type == "Conv" and is_inner and op.inputs[0] in self._ranges:
             self._convolve(op)
         elif op.type == "Add" and is_inner and has_bytes:

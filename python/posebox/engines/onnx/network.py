@@ -75,6 +75,10 @@ class OnnxNetwork:
         """The float32 graph that gives some blobs, each under the name that `outputs` maps it to."""
         return translate(plan or self.plan, self._weights_of, outputs)
 
+    def _finish(self, graph: Graph) -> Graph:
+        """The graph as it is to run."""
+        return quantise(graph, self._ranges) if self._ranges else graph
+
     def _session(self, shapes: Shapes, blobs: Sequence[str]) -> InferenceSession:
         """One serves every size of input. The plan checks each size, so that errors name their layer."""
         key = (frozenset(blobs), *((name, len(shape)) for name, shape in shapes))
@@ -83,26 +87,28 @@ class OnnxNetwork:
         plan = self.plan.reshaped(dict(shapes))
         with self._lock:
             if key not in self._sessions:
-                graph = self.graph({blob: _result(blob) for blob in sorted(set(blobs))}, plan)
-                graph = quantise(graph, self._ranges) if self._ranges else graph
+                graph = self.graph({blob: result_name(blob) for blob in sorted(set(blobs))}, plan)
                 if len(self._sessions) >= _MAX_SESSIONS:
                     self._sessions.clear()
-                self._sessions[key] = open_session(encode(graph), self._device)
+                self._sessions[key] = open_session(encode(self._finish(graph)), self._device)
             self._checked.add(shapes)
             return self._sessions[key]
 
-    def forward(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:
-        if not blobs:
-            return []
+    def _run(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> dict[str, np.ndarray]:
+        """All the outputs of the graph that gives some blobs."""
         session = self._session(tuple((name, inputs[name].shape) for name in self.inputs), blobs)
-        read = {value.name: inputs[value.name] for value in session.get_inputs()}
-        return session.run([*map(_result, blobs)], read)
+        arrays = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})
+        return {value.name: array for value, array in zip(session.get_outputs(), arrays, strict=True)}
+
+    def forward(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:
+        results = self._run(inputs, blobs) if blobs else {}
+        return [results[result_name(blob)] for blob in blobs]
 
     def close(self) -> None:
         self._sessions.clear()
         self._arrays.clear()
 
 
-def _result(blob: str) -> str:
+def result_name(blob: str) -> str:
     """An output's name in the graph, which cannot be the blob's own if that is also an input."""
     return f"{blob}:result"
