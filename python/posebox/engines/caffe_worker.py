@@ -6,7 +6,6 @@ A message is a JSON header followed by the raw bytes of its float32 arrays.
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import signal
@@ -126,6 +125,8 @@ class Server:
 
 def main() -> None:
     """Serve requests until the parent goes away."""
+    import fcntl  # only Unix has it, and the parent imports this module everywhere
+
     # The parent holds the other end of standard input and never writes to it. When the parent dies the
     # pipe closes, and the kernel ends this process with SIGIO, even in the middle of a solver step.
     signal.signal(signal.SIGIO, signal.SIG_DFL)

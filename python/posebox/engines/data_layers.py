@@ -17,7 +17,6 @@ from posebox.engines.analysis.layer import Layer, refuse, show
 from posebox.errors import reading
 from posebox.formats.database import Database, decode_datum
 from posebox.formats.files import read_text
-from posebox.formats.images import read_image
 from posebox.formats.schema import enum_name, message_class
 from posebox.formats.upgrade import OLD_TRANSFORM
 from posebox.formats.weights import Shape, blob_to_array
@@ -109,7 +108,16 @@ class DataReader(ABC):
         return shapes
 
 
-def _planes(image: np.ndarray) -> np.ndarray:
+def _decode(content: np.ndarray, flags: int, size: tuple[int, int] = (0, 0)) -> np.ndarray:
+    """An image's planes, at a width and height if they are given. Like Caffe, this leaves both to OpenCV."""
+    try:
+        image = cv2.imdecode(content, flags)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise ValueError("the image is empty, cut short, too large or of an unknown kind")
+    if all(size):
+        image = cv2.resize(image, size)
     return np.atleast_3d(image).transpose(2, 0, 1)
 
 
@@ -131,10 +139,7 @@ class LmdbReader(DataReader):
         with reading(self.layer.param.source, f"an LMDB of Datums (entry {index})", DecodeError):
             pixels, label = decode_datum(self.database[index])
             if pixels.ndim == 1:
-                image = cv2.imdecode(pixels, self.flags)
-                if image is None:
-                    raise ValueError("its image cannot be decoded")
-                pixels = _planes(image)
+                pixels = _decode(pixels, self.flags)
         return [pixels, np.array(label, np.float32)]
 
     def batch(self, number: int, share: slice = slice(None)) -> list[np.ndarray]:
@@ -184,10 +189,11 @@ class ImageListReader(DataReader):
     def read(self, index: int) -> list[np.ndarray]:
         name, label = self.entries[index]
         param = self.layer.param
-        image = read_image(Path(param.root_folder + name), grey=not param.is_color)
-        if param.new_height:
-            image = cv2.resize(image, (param.new_width, param.new_height))
-        return [_planes(image), np.array(label, np.float32)]
+        path = Path(param.root_folder + name)
+        flags = cv2.IMREAD_COLOR if param.is_color else cv2.IMREAD_GRAYSCALE
+        with reading(path, "an image"):
+            pixels = _decode(np.fromfile(path, np.uint8), flags, (param.new_width, param.new_height))
+        return [pixels, np.array(label, np.float32)]
 
 
 class Hdf5Reader(DataReader):

@@ -1,10 +1,26 @@
 """This process's place among those that torchrun started. A process that is alone never imports torch."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_ALONE = ContextVar("alone", default=False)
 
 
-def _number(name: str, alone: int) -> int:
-    return int(os.environ.get(name, alone)) if "TORCHELASTIC_RUN_ID" in os.environ else alone
+@contextmanager
+def alone() -> Iterator[None]:
+    """Within this block, behave as if torchrun had started no other process."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
+
+
+def _number(name: str, default: int) -> int:
+    is_launched = "TORCHELASTIC_RUN_ID" in os.environ and not _ALONE.get()
+    return int(os.environ.get(name, default)) if is_launched else default
 
 
 def rank() -> int:

@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from posebox.engines import caffe_worker
+from posebox.engines.analysis.solver import train_net
 from posebox.engines.caffe_install import caffe_command, own_caffe
 from posebox.engines.devices import CPU, check_device, gpu_index
 from posebox.engines.launch import world_size
@@ -21,7 +22,6 @@ from posebox.errors import PoseboxError
 from posebox.formats import netspec
 from posebox.formats.database import Database
 from posebox.formats.prototxt import Message, read_prototxt, write_prototxt
-from posebox.formats.upgrade import read_net
 from posebox.formats.weights import Weights
 
 
@@ -160,7 +160,7 @@ class CaffeSolver(_Worker):
         if mixed or world_size() > 1:
             raise PoseboxError(f"{path}: {'mixed precision' if mixed else 'torchrun'} needs ENGINE=torch")
         self._solver = read_prototxt(path)
-        net = read_net(Path(self._solver.get("net"))) if "net" in self._solver else Message()
+        net = train_net(self._solver)
         gpu = gpu_for(device if self._solver.get("solver_mode") != "CPU" else device or CPU)
         super().__init__("open_solver", path, net, path, log.open("a+b"), gpu)
 
@@ -173,11 +173,12 @@ class CaffeSolver(_Worker):
     def restore(self, state: Path) -> None:
         """Caffe's state has no data position, so wind each LMDB on to within a batch of where it was."""
         batches = self.call("restore", path=str(state))[0] * self._solver.get("iter_size", 1)
-        net = netspec.select_state(self._net, "TRAIN", self._solver.child("train_state"))
+        net = netspec.select(self._net, "TRAIN")
         for layer in netspec.layers_of(net, "Data"):
             param = layer.child("data_param")
             if param.get("backend") == "LMDB":
-                size, entries = param.get("batch_size"), len(Database.open(Path(param.get("source"))))
+                size = param.get("batch_size")
+                entries = len(Database.open(Path(param.get("source"))))
                 self.call("skip_batches", layer=layer.get("name"), count=batches * size % entries // size)
 
     def snapshot(self) -> None:

@@ -1,21 +1,61 @@
 """A smaller copy of a model, whose weights stock Caffe still loads."""
 
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from posebox.errors import PoseboxError
-from posebox.formats.model import COMPRESSED, NET, RECORD, copy, find_model, weights_file
-from posebox.formats.prototxt import read_prototxt
+from posebox.formats.calibration import read_calibration, write_calibration
+from posebox.formats.model import COMPRESSED, NET, POSE, RECORD, copy, find_model, weights_file
+from posebox.formats.outputs import filling
+from posebox.formats.prototxt import write_prototxt
+from posebox.formats.upgrade import read_net
 from posebox.formats.weights import read_weights, write_weights
 
 
-def compress_model(path: Path, target: Path) -> Path:
-    """Copy a model, with its weights rounded and compressed. Gives their file."""
+class Compressed(NamedTuple):
+    """The new weights' file, the layers that had to be renamed, and whether int8 ranges went along."""
+
+    weights: Path
+    renamed: dict[str, str]
+    has_ranges: bool
+
+
+def _hdf5_names(names: Collection[str], taken: Collection[str]) -> dict[str, str]:
+    """New names for the layers that HDF5 would take for paths, and whose weights Caffe would then skip."""
+    renamed: dict[str, str] = {}
+    for name in names:
+        if "/" in name or name in ("", "."):
+            new = name.replace("/", "_") if "/" in name else "_"
+            while new in taken or new in renamed.values():
+                new += "_"
+            renamed[name] = new
+    return renamed
+
+
+def compress_model(path: Path, target: Path) -> Compressed:
+    """Copy a model, with its weights rounded and compressed. No file in `target` is replaced."""
     folder, _ = find_model(path)
     if (target / RECORD).exists():
         raise PoseboxError(f"{target}: it already holds a model")
-    deployed = {layer.get("name") for layer in read_prototxt(folder / NET).all("layer")}
-    weights = {name: blobs for name, blobs in read_weights(weights_file(folder)).items() if name in deployed}
-    write_weights(target / COMPRESSED, weights, compressed=True)
-    for file in (*folder.glob("*/*"), folder / NET, folder / RECORD):  # below it lies its pose model, if any
-        copy(file, target / file.relative_to(folder))
-    return target / COMPRESSED
+    net = read_net(folder / NET)
+    layers = {str(layer.get("name", "")): layer for layer in net.all("layer")}
+    weights = {
+        name: blobs for name, blobs in read_weights(weights_file(folder), net).items() if name in layers
+    }
+    renamed = _hdf5_names(weights, layers)
+    calibration = None if renamed else read_calibration(folder)  # its ranges go by the old names
+    pose_files = [file for file in (folder / POSE).rglob("*") if file.is_file()]
+    with filling(target) as staging:
+        for file in (*pose_files, folder / NET, folder / RECORD):
+            copy(file, staging / file.relative_to(folder))
+        if renamed:
+            for old, new in renamed.items():
+                layers[old].set("name", new)
+            write_prototxt(staging / NET, net)
+        weights = {renamed.get(name, name): blobs for name, blobs in weights.items()}
+        write_weights(staging / COMPRESSED, weights, compressed=True)
+        if calibration:
+            # Rounding hardly moves a blob's range. Scores are of the old weights, so they stay behind.
+            write_calibration(staging, calibration.ranges)
+    return Compressed(target / COMPRESSED, renamed, calibration is not None)

@@ -32,19 +32,25 @@ def _rules(layer: Message) -> Any:
     return rules
 
 
-def select_state(net: Message, phase: str, state: Message) -> Message:
-    """A copy of the net with only the layers that run, and without their rules.
+def with_state(net: Message, state: Message) -> Message:
+    """A copy of the net with `state` laid over its own, as Caffe does with a solver's train_state."""
+    own = net.child("state")
+    for each in (own, state):
+        typed(each, "NetState")
+    changed = net.copy()
+    level = state.get("level", own.get("level", 0))
+    changed.set("state", Message.of(level=level, stage=own.all("stage") + state.all("stage")))
+    return changed
 
-    As in Caffe, `state` is laid over the net's own.
-    """
-    merged = typed(net.child("state"), "NetState")
-    merged.MergeFrom(typed(state, "NetState"))
+
+def select(net: Message, phase: str, stages: Collection[str] = ()) -> Message:
+    """A copy of the net with only the layers that run in a phase with some stages on, and without rules."""
+    state = typed(net.child("state"), "NetState")
+    stages = {*state.stage, *stages}
     kept = []
     for layer in net.all("layer"):
         rules = _rules(layer)
-        matched = any(
-            _matches(rule, phase, merged.stage, merged.level) for rule in rules.include or rules.exclude
-        )
+        matched = any(_matches(rule, phase, stages, state.level) for rule in rules.include or rules.exclude)
         if matched == bool(rules.include):
             kept.append(layer.copy(without=("include", "exclude")))
     selected = net.copy(without=("state", "layer"))
@@ -52,21 +58,20 @@ def select_state(net: Message, phase: str, state: Message) -> Message:
     return selected
 
 
-def select(net: Message, phase: str, stages: Collection[str] = ()) -> Message:
-    """The layers that run in a phase with some stages on."""
-    return select_state(net, phase, Message.of(stage=list(stages)))
-
-
-def _is_wanted_for_itself(layer: Message) -> bool:
-    """Whether a layer matters even if nothing reads it: a loss, a score, or one that may write files."""
+def _is_loss(layer: Message) -> bool:
+    """Whether a layer is a loss or a score. Forks name theirs as Caffe does."""
     kind = str(layer.get("type"))
-    named_so = "Loss" in kind or "Accuracy" in kind  # forks name theirs in the same way
-    return named_so or kind in ("Python", "HDF5Output") or any(layer.all("loss_weight"))
+    return "Loss" in kind or "Accuracy" in kind or any(layer.all("loss_weight"))
 
 
 def has_loss(net: Message) -> bool:
     """Whether any layer is a loss or a score. A deployed net has none."""
-    return any(map(_is_wanted_for_itself, net.all("layer")))
+    return any(map(_is_loss, net.all("layer")))
+
+
+def _is_wanted_for_itself(layer: Message) -> bool:
+    """Whether a layer matters even if nothing reads it, as one that may print or write files does."""
+    return _is_loss(layer) or layer.get("type") in ("Python", "HDF5Output")
 
 
 def _blobs(layer: Message, side: str) -> list[str]:

@@ -11,8 +11,20 @@ from posebox.formats.schema_table import ENUMS, MESSAGES
 _Field = descriptor_pb2.FieldDescriptorProto
 
 
-class UnknownNameError(PoseboxError):
+class AdvisingError(PoseboxError):
+    """An error whose message is a fact and then advice, which is of no use to one who has followed it."""
+
+    advice = ""
+
+    def __init__(self, fact: str) -> None:
+        super().__init__(fact + self.advice)
+        self.fact = fact
+
+
+class UnknownNameError(AdvisingError):
     """A field or layer type that Caffe 1.0 does not have: a slip, or else a fork's."""
+
+    advice = " (If another Caffe has it, that needs the caffe engine and CAFFE_PYTHON.)"
 
 
 def _add_field(message: descriptor_pb2.DescriptorProto, entry: str) -> None:
@@ -26,9 +38,11 @@ def _add_field(message: descriptor_pb2.DescriptorProto, entry: str) -> None:
         field.options.packed = True
     kind = kind.rstrip("*")
     if kind in ENUMS:
-        field.type, field.type_name = _Field.TYPE_ENUM, f".caffe.{kind}.Value"
+        field.type = _Field.TYPE_ENUM
+        field.type_name = f".caffe.{kind}.Value"
     elif kind in MESSAGES:
-        field.type, field.type_name = _Field.TYPE_MESSAGE, f".caffe.{kind}"
+        field.type = _Field.TYPE_MESSAGE
+        field.type_name = f".caffe.{kind}"
     else:
         field.type = getattr(_Field, f"TYPE_{kind.upper()}")
     if default:
@@ -72,12 +86,15 @@ def _scalar(entry: Field, field: Any, root: Message) -> Any:
         wanted = f"one of {', '.join(members)}, without quotes"
         value = members[value] if fits and isinstance(value, Word) else value
     elif field.type == field.TYPE_STRING:
-        fits, wanted = type(value) is str, "text in quotes"
+        fits = type(value) is str
+        wanted = "text in quotes"
     elif field.type == field.TYPE_BOOL:
-        fits, wanted = value in (0, 1) and not isinstance(value, float), "true or false"
+        fits = value in (0, 1) and not isinstance(value, float)
+        wanted = "true or false"
         value = bool(value)
     elif field.type == field.TYPE_FLOAT:
-        fits, wanted = type(value) in (int, float), "a number"
+        fits = type(value) in (int, float)
+        wanted = "a number"
     else:
         low = 0 if field.type == field.TYPE_UINT32 else -(2**31)
         high = 2**63 if field.type == field.TYPE_INT64 else 2**31
@@ -94,16 +111,17 @@ def _fill(target: Any, message: Message, root: Message) -> None:
         name, value, line = entry
         if name not in known:
             cause = f"{target.DESCRIPTOR.name} has no field '{name}'.{suggest(name, known)}"
-            root.fail(
-                f"{cause} (A fork's field needs ENGINE=caffe and CAFFE_PYTHON.)", line, UnknownNameError
-            )
+            root.fail(cause, line, UnknownNameError)
         slot = getattr(target, name)
         repeated = hasattr(slot, "extend")
         if not repeated and target.HasField(name):
             root.fail(f"{name} is given twice", line)
         if not known[name].message_type:
             value = _scalar(entry, known[name], root)
-            slot.append(value) if repeated else setattr(target, name, value)
+            if repeated:
+                slot.append(value)
+            else:
+                setattr(target, name, value)
         elif isinstance(value, Message):
             child = slot.add() if repeated else slot
             child.SetInParent()

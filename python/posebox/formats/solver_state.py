@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import replacing
 from posebox.formats.schema import message_class
-from posebox.formats.weights import blob_to_array, fill_blob, require_binary_fits
+from posebox.formats.weights import blob_to_array, fill_blob, require_binary_fits, writing_hdf5
 
 
 class SolverState(NamedTuple):
@@ -40,17 +40,19 @@ def read_state(path: Path) -> SolverState:
 
 def write_state(path: Path, state: SolverState) -> None:
     """Write a solver state that Caffe can restore."""
+    if path.suffix == ".h5":
+        weights = state.weights.encode()
+        with writing_hdf5(path) as file:
+            file["iter"] = np.array([state.iteration], "i4")
+            file["current_step"] = np.array([state.current_step], "i4")
+            file["learned_net"] = np.array(weights, f"S{len(weights) + 1}")
+            file.create_group("history").update({str(i): array for i, array in enumerate(state.history)})
+        return
+    require_binary_fits(path, state.history)
+    proto = message_class("SolverState")(
+        iter=state.iteration, learned_net=state.weights, current_step=state.current_step
+    )
+    for array in state.history:
+        fill_blob(proto.history.add(), array)
     with replacing(path) as partial:
-        if path.suffix == ".h5":
-            with h5py.File(partial, "w") as file:
-                file["iter"], file["current_step"] = np.array([[state.iteration], [state.current_step]], "i4")
-                file["learned_net"] = np.array(state.weights.encode(), f"S{len(state.weights.encode()) + 1}")
-                file.create_group("history").update({str(i): array for i, array in enumerate(state.history)})
-        else:
-            require_binary_fits(path, state.history)
-            proto = message_class("SolverState")(
-                iter=state.iteration, learned_net=state.weights, current_step=state.current_step
-            )
-            for array in state.history:
-                fill_blob(proto.history.add(), array)
-            partial.write_bytes(proto.SerializeToString())
+        partial.write_bytes(proto.SerializeToString())

@@ -18,6 +18,7 @@ _PER_BLOB = {
     "weight_decay": "decay_mult",
 }
 OLD_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
+_SOLVER_FIELDS = ("net", "train_net", "net_param", "train_net_param", "base_lr", "lr_policy", "max_iter")
 
 
 def _upgrade_layer(layer: Message) -> Message:
@@ -44,10 +45,9 @@ def upgrade(net: Message) -> Message:
     if "layers" in net and "layer" in net:
         net.fail("it mixes `layers` with `layer`; Caffe takes one or the other")
     for name in ("layer", "layers", "input_shape"):
-        if line := next(
-            (e.line for e in net.fields if e.name == name and not isinstance(e.value, Message)), 0
-        ):
-            net.fail(f"{name} needs braces", line)
+        for entry in net.fields:
+            if entry.name == name and not isinstance(entry.value, Message):
+                net.fail(f"{name} needs braces", entry.line)
     layers = net.all("layer") + [_upgrade_layer(layer) for layer in net.all("layers")]
     dims = net.all("input_dim")
     shapes = net.all("input_shape") or [Message.of(dim=dims[i : i + 4]) for i in range(0, len(dims), 4)]
@@ -57,7 +57,8 @@ def upgrade(net: Message) -> Message:
         layer = Message.of(
             name="input", type="Input", top=net.all("input"), input_param=Message.of(shape=shapes)
         )
-        layer.file, layer.line = net.file, next(entry.line for entry in net.fields if entry.name == "input")
+        layer.file = net.file
+        layer.line = next(entry.line for entry in net.fields if entry.name == "input")
         layers.insert(0, layer)
     for name in ("layers", "input", "input_dim", "input_shape"):
         net.set(name)
@@ -65,6 +66,16 @@ def upgrade(net: Message) -> Message:
     return net
 
 
+def is_solver(file: Message) -> bool:
+    """Whether a parsed prototxt is a solver rather than a net."""
+    has_layers = "layer" in file or "layers" in file
+    return not has_layers and any(name in file for name in _SOLVER_FIELDS)
+
+
 def read_net(path: Path) -> Message:
     """Parse a net's prototxt, of any dialect."""
-    return upgrade(read_prototxt(path))
+    file = read_prototxt(path)
+    if is_solver(file):
+        named = file.get("net", file.get("train_net"))
+        file.fail("this is a solver, and a net is needed" + (f"; its net is {named}" if named else ""))
+    return upgrade(file)

@@ -1,7 +1,9 @@
 """Caffemodels, binary and HDF5, as dictionaries from a layer's name to its arrays."""
 
+import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from posebox.formats.schema import message_class
 
 Weights = dict[str, list[np.ndarray]]
 Shape = tuple[int, ...]
+_ITERATION_TAG = b"\x08"  # how a binary solver state begins: with its field 1, a whole number
 
 
 def blob_to_array(blob: Any) -> np.ndarray:
@@ -33,6 +36,12 @@ def fill_blob(blob: Any, array: np.ndarray) -> None:
     blob.data.append(np.asarray(array, "<f4").tobytes())
 
 
+def _solver_state_error(path: Path) -> PoseboxError:
+    beside = path.name.replace(".solverstate", ".caffemodel")
+    where = beside if beside != path.name else "the .caffemodel of the same iteration"
+    return PoseboxError(f"{path}: this is a solver state, which holds no weights; they are in {where}")
+
+
 def _read_hdf5(path: Path, net: Message) -> Weights:
     weights: dict[str, dict[int, np.ndarray]] = {}
 
@@ -42,11 +51,14 @@ def _read_hdf5(path: Path, net: Message) -> Weights:
             weights.setdefault(layer, {})[int(index)] = np.asarray(item, np.float32)
 
     with h5py.File(path) as file:
+        if "learned_net" in file and "data" not in file:
+            raise _solver_state_error(path)
         file["data"].visititems(visit)
     shared: dict[str, np.ndarray] = {}
     for layer in net.all("layer"):
         for index, param in enumerate(layer.all("param")):
-            name, blobs = param.get("name"), weights.setdefault(layer.get("name"), {})
+            name = param.get("name")
+            blobs = weights.setdefault(layer.get("name"), {})
             if name and index in blobs:
                 shared.setdefault(name, blobs[index])
             elif name in shared:
@@ -54,18 +66,43 @@ def _read_hdf5(path: Path, net: Message) -> Weights:
     return {layer: [blobs[i] for i in sorted(blobs)] for layer, blobs in weights.items() if blobs}
 
 
+def _is_solver_state(content: bytes) -> bool:
+    try:
+        state = message_class("SolverState").FromString(content)
+    except DecodeError:
+        return False
+    return state.HasField("iter") and state.HasField("learned_net")
+
+
+def _read_binary(path: Path) -> Weights:
+    content = path.read_bytes()
+    if content.startswith(_ITERATION_TAG) and _is_solver_state(content):
+        raise _solver_state_error(path)
+    try:
+        saved = message_class("NetParameter").FromString(content)
+    except DecodeError:
+        raise ValueError("it is cut short, or is another kind of file") from None
+    layers = [layer for layer in (*saved.layers, *saved.layer) if layer.blobs]
+    return {layer.name: [blob_to_array(blob) for blob in layer.blobs] for layer in layers}
+
+
 def read_weights(path: Path, net: Message | None = None) -> Weights:
     """Read a caffemodel of either kind. HDF5 holds a shared blob once, so `net` says who else has it."""
-    with reading(path, "a caffemodel", DecodeError, KeyError):
-        if h5py.is_hdf5(path):
-            weights = _read_hdf5(path, net or Message())
-        else:
-            saved = message_class("NetParameter").FromString(path.read_bytes())
-            layers = [layer for layer in (*saved.layers, *saved.layer) if layer.blobs]
-            weights = {layer.name: [blob_to_array(blob) for blob in layer.blobs] for layer in layers}
+    with reading(path, "a caffemodel", KeyError):
+        weights = _read_hdf5(path, net or Message()) if h5py.is_hdf5(path) else _read_binary(path)
     if not weights:
         raise PoseboxError(f"{path}: cannot be read as a caffemodel: it holds no weights")
     return weights
+
+
+@contextmanager
+def writing_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Build an HDF5 file in memory, then write it. The HDF5 library crashes if a write of its own fails."""
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        yield file
+    with replacing(path) as partial:
+        partial.write_bytes(content.getbuffer())
 
 
 def _compression(array: np.ndarray) -> dict[str, Any]:
@@ -86,21 +123,21 @@ def require_binary_fits(path: Path, arrays: Iterable[np.ndarray]) -> None:
 
 def write_weights(path: Path, weights: Weights, compressed: bool = False) -> None:
     """Write a caffemodel: HDF5 if its name ends in .h5, and else binary."""
-    with replacing(path) as partial:
-        if path.suffix == ".h5":
-            with h5py.File(partial, "w") as file:
-                for name, arrays in weights.items():
-                    for index, array in enumerate(arrays):
-                        options = _compression(array) if compressed else {}
-                        file.create_dataset(f"data/{name}/{index}", data=array, **options)
-        else:
-            require_binary_fits(path, (array for arrays in weights.values() for array in arrays))
-            net = message_class("NetParameter")()
+    if path.suffix == ".h5":
+        with writing_hdf5(path) as file:
             for name, arrays in weights.items():
-                layer = net.layer.add(name=name)
-                for array in arrays:
-                    fill_blob(layer.blobs.add(), array)
-            partial.write_bytes(net.SerializeToString())
+                for index, array in enumerate(arrays):
+                    options = _compression(array) if compressed else {}
+                    file.create_dataset(f"data/{name}/{index}", data=array, **options)
+        return
+    require_binary_fits(path, (array for arrays in weights.values() for array in arrays))
+    net = message_class("NetParameter")()
+    for name, arrays in weights.items():
+        layer = net.layer.add(name=name)
+        for array in arrays:
+            fill_blob(layer.blobs.add(), array)
+    with replacing(path) as partial:
+        partial.write_bytes(net.SerializeToString())
 
 
 def _fits(found: Shape, wanted: Shape) -> bool:

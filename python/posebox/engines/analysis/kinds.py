@@ -1,4 +1,4 @@
-"""The types of layer that the torch engine implements, and reading a layer as one of them."""
+"""The types of layer that the torch and onnx engines implement, and reading a layer as one of them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from posebox.engines.analysis.layer import Layer, Sizes, refuse
 from posebox.errors import suggest
 from posebox.formats.prototxt import Message
 from posebox.formats.schema import UnknownNameError, enum_name, typed
+from posebox.formats.schema_table import LATER_LAYERS
 
 MANY = 10**6
 UNNAMED = "(automatic)"  # Caffe's name for the top of a loss layer that gives none
@@ -74,13 +75,16 @@ def read_layer(source: Message, phase: str) -> Layer:
         refuse(source, f"the {name} layer")
     if type(name) is not str:
         source.fail("a layer needs a type, in quotes")
+    if name in LATER_LAYERS:
+        source.fail(f"BVLC added the {name} layer after Caffe 1.0.", error=UnknownNameError)
     if name not in KINDS:
         cause = f"Caffe 1.0 has no layer type '{name}'.{suggest(name, [*KINDS, *CAFFE_ONLY])}"
-        source.fail(f"{cause} (A fork's layer needs ENGINE=caffe and CAFFE_PYTHON.)", error=UnknownNameError)
+        source.fail(cause, error=UnknownNameError)
     kind = KINDS[name]
     if "blobs" in source:
         refuse(source, "weights written in a prototxt")
-    spec, own = typed(source, "LayerParameter"), [f"{stem}_param" for stem in kind.params.split()]
+    spec = typed(source, "LayerParameter")
+    own = [f"{stem}_param" for stem in kind.params.split()]
     for field, _ in spec.ListFields():
         if field.name.endswith("_param") and field.name not in own:
             refuse(source, f"{field.name} on a {name} layer, where Caffe ignores it")

@@ -5,21 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
-from posebox.errors import PoseboxError
 from posebox.formats.prototxt import Message
-from posebox.formats.schema import message_class
+from posebox.formats.schema import AdvisingError, message_class
 from posebox.formats.weights import Shape
 
 
-class UnsupportedError(PoseboxError):
+class UnsupportedError(AdvisingError):
     """Something that Caffe runs and the other engines do not."""
+
+    advice = "; use the caffe engine"
 
 
 def refuse(source: Message, what: str) -> NoReturn:
     """Refuse something by name."""
-    source.fail(
-        f"the torch and onnx engines do not implement {what}; use the caffe engine", error=UnsupportedError
-    )
+    source.fail(f"the torch and onnx engines do not implement {what}", error=UnsupportedError)
 
 
 def show(shape: Shape) -> str:
@@ -79,8 +78,8 @@ class Layer:
         )
 
     def _pair(self, field: str, default: int) -> tuple[int, int]:
-        param, stem = self.param, field.removesuffix("_size")
-        given = {each.name: value for each, value in param.ListFields()}
+        stem = field.removesuffix("_size")
+        given = {each.name: value for each, value in self.param.ListFields()}
         values = given.get(field, [default])
         values = [values] if isinstance(values, int) else list(values)
         if f"{stem}_h" in given or f"{stem}_w" in given:

@@ -1,5 +1,6 @@
-"""A solver prototxt as the torch engine reads it: its settings, its update rule and its nets."""
+"""A solver prototxt as Caffe reads it: its settings, its update rule and its nets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ RULES = ("SGD", "Nesterov", "Adam")
 CAFFE_RULES = (*RULES, "AdaGrad", "RMSProp", "AdaDelta")
 POLICIES = ("fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid")
 _INLINE = ("net_param", "train_net_param", "test_net_param")
+Locate = Callable[[str], Path]  # from the name that a solver gives a net, to its file
 
 
 @dataclass(frozen=True)
@@ -48,28 +50,38 @@ class SolverSpec:
                 source.fail(f"{name} must be above 0")
         if rule not in RULES:
             refuse(source, f"the {rule} solver")
+        if spec.weights:
+            refuse(source, "a solver's weights field")
         for name in ("snapshot_diff", "debug_info", "test_compute_loss"):
             if getattr(spec, name):
                 refuse(source, name)
         return cls(source, spec, rule)
 
-    def _nets(self, field: str) -> list[Message]:
-        """The nets that a field names, after those written inline."""
-        inline = [upgrade(net) for net in self.source.all(f"{field}_param")]
-        return inline + [read_net(Path(name)) for name in self.source.all(field)]
 
-    def train_net(self) -> Message:
-        """The layers that train."""
-        nets = self._nets("net") + self._nets("train_net")
-        if len(nets) != 1:
-            self.source.fail("a solver needs exactly one net or train_net")
-        return netspec.select_state(nets[0], "TRAIN", self.source.child("train_state"))
+def _nets(solver: Message, field: str, locate: Locate) -> list[Message]:
+    """The nets that a field names, after those written inline."""
+    inline = solver.all(f"{field}_param")
+    names = solver.all(field)
+    if not all(isinstance(net, Message) for net in inline) or not all(type(name) is str for name in names):
+        solver.fail(f"{field} must be a file's name in quotes, and {field}_param needs braces")
+    return [upgrade(net) for net in inline] + [read_net(locate(name)) for name in names]
 
-    def test_nets(self) -> list[Message]:
-        """One net for each test_iter."""
-        wanted, nets = len(self.spec.test_iter), self._nets("test_net")
-        nets += self._nets("net") * (wanted - len(nets))
-        states = self.source.all("test_state") or [Message()] * wanted
-        if not len(nets) == len(states) == wanted:
-            self.source.fail("each test net needs one test_iter, and one test_state if any has one")
-        return [netspec.select_state(net, "TEST", state) for net, state in zip(nets, states, strict=True)]
+
+def train_net(solver: Message, locate: Locate = Path) -> Message:
+    """The net that a solver trains, with the solver's train_state. Its rules are yet to be applied."""
+    nets = _nets(solver, "net", locate) + _nets(solver, "train_net", locate)
+    if len(nets) != 1:
+        solver.fail("a solver needs exactly one net or train_net")
+    return netspec.with_state(nets[0], solver.child("train_state"))
+
+
+def test_nets(solver: Message, locate: Locate = Path) -> list[Message]:
+    """One net for each test_iter, with its test_state. Their rules are yet to be applied."""
+    wanted = len(solver.all("test_iter"))
+    nets = _nets(solver, "test_net", locate)
+    if len(nets) < wanted:
+        nets += _nets(solver, "net", locate) * (wanted - len(nets))
+    states = solver.all("test_state") or [Message()] * wanted
+    if not len(nets) == len(states) == wanted or not all(isinstance(each, Message) for each in states):
+        solver.fail("each test net needs one test_iter, and one test_state if any has one")
+    return [netspec.with_state(net, state) for net, state in zip(nets, states, strict=True)]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from posebox.engines.analysis.plan import Node, Plan
-from posebox.engines.pytorch import prepared, spectral
+from posebox.engines.pytorch import spectral
 from posebox.engines.pytorch.call import Call
 from posebox.engines.pytorch.device import in_layout
 from posebox.engines.pytorch.layers import FUNCTIONS
@@ -18,7 +18,7 @@ from posebox.engines.pytorch.normalisation import stored_statistics
 from posebox.engines.pytorch.processes import Processes
 
 WeightsOf = Callable[[Node], list[Tensor]]
-Folded = dict[object, Any]  # folded weights by their last layer, and prepared convolutions
+Folded = dict[object, Any]  # folded weights by their last layer, and the spectra of large kernels
 # These make a new tensor that their gradient does not need, so the next layer may overwrite it.
 _FRESH = ("Convolution", "Deconvolution", "InnerProduct", "BatchNorm", "Scale", "Eltwise")
 
@@ -36,7 +36,7 @@ class Step:
 
     @cached_property
     def spectral(self) -> bool:
-        """Whether, at these sizes, its convolution is prepared as spectra."""
+        """Whether, at these sizes, its convolution is faster as a product of spectra."""
         return spectral.suits(self.node)
 
     def absorb(self, node: Node, fold: bool) -> bool:
@@ -112,15 +112,20 @@ class Program:
             self._folded[last] = step.weights(self._weights_of)
         return self._folded[last]
 
+    def _spectra(self, step: Step) -> tuple[Tensor, Tensor | None]:
+        """The spectra of a convolution's kernels, and its bias."""
+        key = (step.scale or step.norm or step.node).layer, "spectra"
+        if key not in self._folded:
+            kernels, *bias = step.weights(self._weights_of)
+            self._folded[key] = spectral.spectra(kernels), bias[0] if bias else None
+        return self._folded[key]
+
     def _apply(
         self, step: Step, bottoms: list[Tensor], processes: Processes, generator: torch.Generator
     ) -> Any:
         node = step.node
-        if self._fold and prepared.suits(node, bottoms[0]):
-            key = (node.layer, (step.scale or step.norm or node).layer, step.relu, step.spectral)
-            if key not in self._folded:
-                self._folded[key] = prepared.prepare(node, step.weights(self._weights_of), step.relu)
-            return self._folded[key](node, bottoms[0])
+        if self._fold and step.spectral and bottoms[0].is_cpu and not torch.is_autocast_enabled("cpu"):
+            return spectral.convolve(node, bottoms[0], *self._spectra(step), step.relu)
         if step.adds_in_place:
             result: Any = bottoms[1].add_(bottoms[0])
         else:

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from posebox.engines.analysis.solver import SolverSpec
+from posebox.engines.analysis.solver import SolverSpec, test_nets, train_net
 from posebox.engines.devices import choose_device, solver_device
 from posebox.engines.feeding import Arrays
 from posebox.engines.launch import from_first_process
@@ -21,6 +21,7 @@ from posebox.engines.pytorch.network import TorchNetwork
 from posebox.engines.pytorch.processes import Processes, summing_gradients
 from posebox.engines.pytorch.updates import Updater, learning_rate
 from posebox.errors import PoseboxError
+from posebox.formats import netspec
 from posebox.formats.prototxt import read_prototxt
 from posebox.formats.schema import enum_name
 from posebox.formats.solver_state import SolverState, read_state, write_state
@@ -53,11 +54,11 @@ class TorchSolver:
         if seed < 0:  # unseeded, but every process must draw the same weights
             seed = from_first_process(secrets.randbits(31))
 
-        self._train_net = solver.train_net()
+        self._train_net = netspec.select(train_net(solver.source), "TRAIN")
         self.net = TorchNetwork(self._train_net, device, "TRAIN", (seed, 0), self.processes)
         self._tests = [
-            TorchNetwork(net, device, "TEST", (seed, number), self.processes)
-            for number, net in enumerate(solver.test_nets(), 1)
+            TorchNetwork(netspec.select(net, "TEST"), device, "TEST", (seed, number), self.processes)
+            for number, net in enumerate(test_nets(solver.source), 1)
         ]
         self.param_shapes = self.net.param_shapes
         tensors = {param: self.net.tensor(param) for param in self.net.plan.params}
