@@ -1,6 +1,7 @@
 """`posebox estimate` and PoseEstimator, with the shipped models, on files as people have them."""
 
 import json
+import shutil
 import sys
 
 import cv2
@@ -8,12 +9,15 @@ import numpy as np
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
-from helpers import SHARED, command, figure_photo, needs_shared, run
+from helpers import ROOT, SHARED, command, figure_photo, needs_shared, run
 from posebox import PoseboxError, PoseEstimator
+from posebox.apps import estimate as app
 from posebox.datasets import lsp
-from posebox.formats.boxes import read_boxes
+from posebox.formats.files import write_text
 from posebox.formats.images import list_images, read_image, rescale, scale_points, write_image
+from posebox.formats.joints import COCO as COCO_JOINTS
 from posebox.pose.metrics import LSP
 
 PHOTO, JOINTS = figure_photo()
@@ -98,13 +102,87 @@ def test_boxes_pick_their_people_and_coco_loads_the_results(tmp_path, model):
     np.testing.assert_allclose(first["keypoints"][-3:], found[0, lsp.JOINTS.index("right_ankle")], atol=1e-4)
 
 
-def test_boxes_match_names_however_stored_and_doubt_a_point_for_thousands(tmp_path):
-    path, name = tmp_path / "boxes.csv", "Zoe\N{COMBINING DIAERESIS} 1.jpg"
-    path.write_text("file_name;x;y;width;height\nZoë\N{NO-BREAK SPACE}1.jpg;1.5;2;3;1.400\n")
-    assert read_boxes(path, [name]) == {name: [[1.5, 2, 3, 1.4]]}
-    path.write_text(path.read_text().replace("1.5", "1,5"))
-    with pytest.raises(PoseboxError, match=r"boxes\.csv:2: .* decimals or thousands"):
-        read_boxes(path, [name])
+QUICK = ["--model", "pedestrian"]
+
+
+def files_in(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def test_coco_results_keep_the_ids_of_the_annotations(tmp_path):
+    truth = {"info": {}, "images": [], "annotations": [], "categories": [{"id": 5, "name": "person"}]}
+    for seed, image_id in enumerate([3, 1, 2]):  # not the numbers in their names
+        photo, joints = figure_photo(seed)
+        write_image(tmp_path / f"in/{seed + 1}.png", photo)
+        known = dict(zip(lsp.JOINTS, np.c_[joints, np.full(14, 2)].tolist(), strict=True))
+        keypoints = [value for name in COCO_JOINTS for value in known.get(name, (0, 0, 0))]
+        person = {"id": seed + 1, "image_id": image_id, "category_id": 5, "iscrowd": 0, "num_keypoints": 12}
+        truth["images"].append({"id": image_id, "file_name": f"{seed + 1}.png"})
+        truth["annotations"].append(person | {"bbox": [15, 8, 90, 144], "area": 6000, "keypoints": keypoints})
+    truth["images"].append({"id": 9, "file_name": "absent.png"})
+    truth["annotations"].append(truth["annotations"][0] | {"id": 9, "image_id": 9})
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    printed = estimate(tmp_path / "in", "--boxes", tmp_path / "truth.json", "--coco", "--no-overlays")[1]
+    assert "1 row(s) of" in printed and "match no image: absent.png" in printed
+
+    coco = COCO(tmp_path / "truth.json")
+    scorer = COCOeval(coco, coco.loadRes(str(tmp_path / "out/coco_results.json")), "keypoints")
+    scorer.params.imgIds = [1, 2, 3]
+    scorer.evaluate()
+    scorer.accumulate()
+    scorer.summarize()
+    assert scorer.stats[1] == 1  # the AP at a keypoint similarity of 0.5
+
+
+def test_a_rerun_leaves_nothing_of_the_last_and_all_of_the_users(tmp_path):
+    long_name = "n" * 251 + ".png"
+    for name in ("a.png", "day/b.png", long_name):
+        write_image(tmp_path / "in" / name, PHOTO)
+    assert len(estimate(tmp_path / "in", *QUICK, "--coco")[0]) == 3
+    assert len(list_images(tmp_path / "out/overlays")) == 3
+    (tmp_path / "in/day/b.png").unlink()
+    (tmp_path / "in" / long_name).write_text("now damaged")
+    write_image(tmp_path / "out/overlays/mine.jpg", PHOTO)
+    for name in (
+        ".77.poses.json",
+        ".77.coco_results.json",
+        "overlays/.77.a.png.jpg",
+    ):  # as a kill leaves them
+        (tmp_path / "out" / name).write_text("half")
+    estimate(tmp_path / "in", *QUICK, ok=False)
+    assert files_in(tmp_path / "out") == ["overlays/a.png.jpg", "overlays/mine.jpg", "poses.json"]
+    assert not (tmp_path / "out/overlays/day").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["poses.json", "coco_results.json", "coco_images.json", "overlays/a.png.jpg"]
+)
+def test_a_users_own_file_is_never_replaced(tmp_path, name):
+    write_image(tmp_path / "in/a.png", PHOTO)
+    write_text(tmp_path / "out" / name, '[{"file_name": "mine"}]')
+    printed = estimate(tmp_path / "in", *QUICK, "--coco", ok=False)[1]
+    assert f"{name}: posebox did not write it" in printed
+    assert files_in(tmp_path / "out") == [name]
+    assert "mine" in (tmp_path / "out" / name).read_text()
+
+
+def test_our_outputs_are_never_photos_wherever_they_are(tmp_path):
+    folder = tmp_path / "in"
+    write_image(folder / "a.png", PHOTO)
+    (folder / "notes.txt").touch()
+    estimate(folder, *QUICK, out="in/first")
+    shutil.copy(folder / "first/overlays/a.png.jpg", folder / "renamed.jpg")
+    write_image(folder / "older/overlays/b.png.jpg", PHOTO)  # as release 0.1 wrote them
+    shutil.copy(ROOT / "tests/samples/1/poses.json", folder / "older")
+    write_image(folder / "results/market/fast/runs/eval-0123456789ab/best.jpg", PHOTO)
+    shutil.copy(ROOT / "tests/samples/1/stage.json", folder / "results/market/fast/runs/eval-0123456789ab")
+    write_image(folder / "overlays/mine.png.jpg", PHOTO)
+    entries, printed = estimate(folder, *QUICK)
+    assert [entry["file_name"] for entry in entries] == ["a.png", "overlays/mine.png.jpg"]
+    assert "4 output(s) of posebox's own" in printed
+    assert "3 file(s) whose suffix is not an image's: poses.json, notes.txt" in printed
+    estimate(folder / "a.png", *QUICK, out="older")
+    assert files_in(folder / "older") == ["overlays/a.png.jpg", "poses.json"]
 
 
 @needs_shared
@@ -138,6 +216,7 @@ def test_the_api_refuses_what_is_no_image(model, image, phrase):
 def test_a_stopped_run_carries_on_and_two_processes_give_what_one_does(tmp_path, monkeypatch):
     for index in range(40):
         write_image(tmp_path / f"in/{index:02d}.png", figure_photo(index, 110, (64, 128))[0])
+    monkeypatch.setattr(app, "workers", lambda: 2)  # which the size of a chunk follows
     options, real, seen = ["--model", "pedestrian", "--no-overlays"], PoseEstimator.estimate, []
     whole = estimate(tmp_path / "in", *options, out="whole")[0]
 

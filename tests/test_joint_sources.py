@@ -9,8 +9,9 @@ from helpers import ENGINES, write_cpm
 from posebox import PoseboxError
 from posebox.datasets import lsp
 from posebox.datasets.figures import random_pose
+from posebox.formats.images import write_image
 from posebox.reid.cpm import Cpm, read_out
-from posebox.reid.joint_files import read_joints
+from posebox.reid.joint_files import match_joints, read_joints
 
 POSE = np.c_[
     (random_pose(np.random.default_rng(0), 0.1) * 100 + (32, 64)).round(2),
@@ -97,3 +98,93 @@ def test_one_name_in_two_folders_keeps_two_poses(tmp_path):
     np.testing.assert_allclose(found[:, 0, 0] - POSE[0, 0], [2, 1])
     with pytest.raises(PoseboxError, match=r"no joints for .*a\.jpg"):
         read_joints(tmp_path / "j.json", [tmp_path / "3/a.jpg"])
+
+
+def joints_from(tmp_path, content, name="j.json", image="a.png"):
+    write_image(tmp_path / image, np.zeros((128, 64, 3), "u1"))
+    (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    return read_joints(tmp_path / name, [tmp_path / image])[0]
+
+
+COCO_BODY = COCO_ORDER.split(maxsplit=5)[5]
+RIGHT_THEN_LEFT = CPM_ORDER.split(maxsplit=2)[2]
+LSP_ORDER = " ".join(lsp.JOINTS)
+UNNAMED = {
+    "LSP": LSP_ORDER,
+    "CrowdPose": f"{COCO_BODY} head_top neck",
+    "AI Challenger": f"{RIGHT_THEN_LEFT} head_top neck",
+    "CPM": CPM_ORDER,
+    "MPII": " ".join([*lsp.JOINTS[:6], "- - neck head_top", *lsp.JOINTS[6:12]]),
+    "Human3.6M": "- right_hip right_knee right_ankle left_hip left_knee left_ankle - neck nose head_top left_shoulder left_elbow left_wrist right_shoulder right_elbow right_wrist",
+    "OpenPose 18": f"nose - {RIGHT_THEN_LEFT} - - - -",
+    "BODY_23": f"nose {RIGHT_THEN_LEFT}" + " -" * 10,
+    "BODY_25B": f"{COCO_ORDER} neck head_top" + " -" * 6,
+    "Halpe": f"{COCO_ORDER} head_top neck" + " -" * 7,
+    "WholeBody": COCO_ORDER + " -" * 116,
+}
+
+
+@pytest.mark.parametrize("kind", UNNAMED)
+def test_the_order_of_unnamed_joints_is_told(tmp_path, kind):
+    found = joints_from(tmp_path, [{"image_id": 139, "keypoints": flat(UNNAMED[kind])}], image="000139.png")
+    count = 14 if "head_top" in UNNAMED[kind] else 12
+    np.testing.assert_allclose(found[:count], POSE[:count])
+    np.testing.assert_allclose(found[:, :2], POSE[:, :2], atol=4)
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [
+        ("a_pose.json", {"version": 0.1, "people": [{"body_parts": flat(BODY_25)}]}),
+        ("a_keypoints.json", {"version": 1.0, "people": [{"pose_keypoints": flat(BODY_25)}]}),
+        ("a.json", {"version": 0.1, "bodies": [{"joints": flat(BODY_25)}]}),
+        ("all.json", {"a.png": {"people": [{"pose_keypoints_2d": flat(BODY_25)}]}}),
+        ("a.json", {"people": [{"pose_keypoints_2d": (np.reshape(flat(BODY_25), (-1, 3)) / (64, 128, 1)).ravel().tolist()}]}),
+        ("nested.json", [{"image_id": "a", "keypoints": np.reshape(flat(COCO_ORDER), (-1, 3)).tolist()}]),
+    ],
+)  # fmt: skip
+def test_each_version_and_scale_gives_pixels(tmp_path, name, content):
+    np.testing.assert_allclose(joints_from(tmp_path, content, name)[:12], POSE[:12])
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda side, part: f"{side[0].upper()}{part.title()}",
+        lambda side, part: f"{side}{part.title()}",
+        lambda side, part: f"{side} {part}".upper(),
+        lambda side, part: f"{part}-{side[0]}",
+        lambda side, part: f"{side[0]}{part[:3]}",
+    ],
+)
+def test_names_in_any_usual_spelling(tmp_path, spell):
+    names = [*(spell(*name.split("_")) for name in lsp.JOINTS[:12]), "Upper Neck", "Head"]
+    entry = {"file_name": "a.png", "joint_names": names, "keypoints": POSE.ravel().tolist()}
+    np.testing.assert_allclose(joints_from(tmp_path, [entry]), POSE)
+    header = ",".join(f"{name}.{axis}" for name in names for axis in ("X", "Y", "score"))
+    table = f"filename,{header}\na.png,{','.join(map(str, POSE.ravel()))}"
+    np.testing.assert_allclose(joints_from(tmp_path, table, "j.csv"), POSE)
+
+
+@pytest.mark.parametrize(
+    "entry, message",
+    [
+        ({"keypoints": POSE[:, [1, 0, 2]].tolist()}, "order of its 14 unnamed joints cannot be told.*LSP or CrowdPose"),
+        ({"keypoints": POSE[:13].tolist()}, "no known tool gives that many"),
+        ({"keypoints": POSE.tolist(), "joint_names": [f"kp{i}" for i in range(14)]}, "names are not known: kp0"),
+        ({"keypoints": POSE.tolist(), "joint_names": ["Fuss", *lsp.JOINTS[1:]]}, "no right_ankle.*Fuss"),
+        ({"keypoints": (POSE / (32, 64, 1) - (1, 1, 0)).tolist()}, "between -1 and 1"),
+        ({"keypoints": (POSE * (1, 1, 0)).tolist()}, "none of its joints has a confidence"),
+        ({"keypoints": [1, 2, 3, 4]}, "they are 4 numbers"),
+    ],
+)  # fmt: skip
+def test_what_cannot_be_told_is_refused(tmp_path, entry, message):
+    with pytest.raises(PoseboxError, match=message):
+        joints_from(tmp_path, [{"file_name": "a.png"} | entry])
+
+
+def test_rows_for_no_crop_are_counted(tmp_path):
+    entries = [{"file_name": name, "keypoints": POSE.tolist()} for name in ("a.png", "b.png", "b.png")]
+    (tmp_path / "j.json").write_text(json.dumps(entries))
+    (note,) = match_joints(tmp_path / "j.json", [tmp_path / "a.png"])[1]
+    assert note.startswith("2 row(s)") and note.endswith("match no image: b.png.")

@@ -1,18 +1,21 @@
 """CMC, mAP and `posebox score-reid`."""
 
 import json
+import re
 
+import h5py
 import numpy as np
 import pytest
-from scipy.io import loadmat
+from scipy.io import loadmat, savemat
 
-from helpers import ROOT, SHARED, needs_shared, posebox
+from helpers import ROOT, SHARED, command, needs_shared
 from posebox import PoseboxError
 from posebox.datasets import market
 from posebox.datasets.records import Crop, ReidSet
 from posebox.reid import metrics
 from posebox.reid.embedder import to_descriptor
-from posebox.reid.features import read_labels, read_pair, require_matches, write_features
+from posebox.reid.feature_files import read_labels
+from posebox.reid.features import write_features
 from posebox.reid.metrics import Labelled
 
 
@@ -87,11 +90,11 @@ def files(tmp_path):
 
 
 def test_the_command_prints_both_aps_with_their_names(files):
-    scores = json.loads(posebox("score-reid", *files, "--json").stdout)
+    scores = scores_of(*files)
     trapezoid, step = (0 + 1 / 2 + 1 / 2 + 2 / 3) / 4, (1 / 2 + 2 / 3) / 2
     cmc = {"rank1": 0, "rank5": 100, "rank10": 100, "rank20": 100}
     assert scores == pytest.approx(cmc | {"map": 100 * trapezoid, "map_step": 100 * step})
-    assert "| mAP (trapezoid) | mAP (step) |" in posebox("score-reid", *files).stdout
+    assert "| mAP (trapezoid) | mAP (step) |" in command("score-reid", *files)
 
 
 @pytest.mark.parametrize(
@@ -101,13 +104,78 @@ def test_the_command_prints_both_aps_with_their_names(files):
         ("0001_c1", [0, 0], "model", "q.h5 is 2 wide and .*g.h5 is 1 wide"),
         ("0001_c1", [0], "other", "come from different models"),
         ("0002_c2", [0], "model", "1 of 1 queries have no match"),
+        ("0000_c1", [0], "model", "0000, which in Market-1501's names marks a distractor"),
         ("alice", [0], "model", "q.h5: 'alice' does not start with an identity"),
     ],
 )
 def test_faults_are_named(files, name, features, model, message):
     write_features(files[0], [name], np.array([features]), model)
-    with pytest.raises(PoseboxError, match=message):
-        require_matches(metrics.rank_queries(*read_pair(*files)), files[0])
+    assert re.search(message, command("score-reid", *files, ok=False))
+
+
+def scores_of(*arguments):
+    return json.loads(command("score-reid", *arguments, "--json"))
+
+
+def save_v73(path, variables):
+    """As MATLAB does: transposed, and with text as numbers that a cell array refers to."""
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in variables.items():
+            if isinstance(values, list):
+                cells = [
+                    file.create_dataset(f"#refs#/{name}{i}", data=np.array([[*map(ord, text)]], "u2").T)
+                    for i, text in enumerate(values)
+                ]
+                for cell in cells:
+                    cell.attrs["MATLAB_class"] = np.bytes_("char")
+                file.create_dataset(name, data=[[cell.ref for cell in cells]], dtype=h5py.ref_dtype)
+                file[name].attrs["MATLAB_class"] = np.bytes_("cell")
+            else:
+                file[name] = np.atleast_2d(values).T
+
+
+def test_other_tools_features_score_as_ours_do(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    both = {}
+    lines = ["name,person,camera"]
+    for role, count in (("query", 6), ("gallery", 30)):
+        people = np.arange(count) % 6 + 1
+        cameras = np.arange(count) // 6 % 3 + 1
+        features = rng.normal(size=(count, 4)) + people[:, None]
+        names = [
+            f"{p:04d}_c{c}s1_{role}{i}.jpg" for i, (p, c) in enumerate(zip(people, cameras, strict=True))
+        ]
+        both |= {f"{role}_f": features, f"{role}_label": people, f"{role}_cam": cameras}
+        lines += [f"{name},{p},{c}" for name, p, c in zip(names, people, cameras, strict=True)]
+        write_features(tmp_path / f"{role}.h5", names, features, "")
+        np.save(f"{role}.npy", features)
+        np.savez(f"{role}-named.npz", features=features, names=[f"crops/{name}" for name in names])
+        np.savez(f"{role}-from0.npz", feats=features, pids=people - 1, camids=cameras - 1)
+        savemat(f"{role}-columns.mat", {"feat": features.T, "names": np.array(names, object)})
+        savemat(f"{role}-chars.mat", {"features": features, "names": names})
+        save_v73(f"{role}-v73.mat", {"features": features, "names": names})
+        (tmp_path / f"{role}.txt").write_text("\r\n".join(names) + "\r\n")
+    savemat("both.mat", both)
+    np.savez("both.npz", **both)
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+
+    expected = scores_of("query.h5", "gallery.h5")
+    assert 20 < expected["map"] < 99
+    for kind in ("named.npz", "from0.npz", "columns.mat", "chars.mat", "v73.mat"):
+        assert scores_of(f"query-{kind}", f"gallery-{kind}") == pytest.approx(expected), kind
+    for arguments in (
+        ["both.mat", "both.mat"],
+        ["both.npz"],
+        ["query.npy", "gallery.npy", "--names", "query.txt", "gallery.txt"],
+        ["query.npy", "gallery.npy", "--labels", "labels.csv"],
+        ["query-named.npz", "gallery-named.npz", "--labels", "labels.csv"],
+    ):
+        assert scores_of(*arguments) == pytest.approx(expected), arguments
+    assert "--names" in command("score-reid", "query.npy", "gallery.npy", ok=False)
+    assert "name the gallery's file too" in command("score-reid", "query-named.npz", ok=False)
+    np.save("pickled.npy", {"features": 1})
+    assert "Python objects" in command("score-reid", "pickled.npy", "gallery.npy", ok=False)
 
 
 def test_labels_as_a_spreadsheet_saves_them(tmp_path):

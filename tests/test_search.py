@@ -42,8 +42,9 @@ def test_a_file_grows_by_only_what_is_new_or_changed(gallery, tmp_path):
     command("embed", tmp_path / "more", "--out", out)
 
     names, features, _ = read_features(out)
-    assert sorted(names) == sorted([*NAMES, "new.png", str(tmp_path / "more/new.png")])
-    np.testing.assert_allclose(features, Embedder()([gallery / name for name in names]), atol=1e-3)
+    assert sorted(names) == sorted([*NAMES, "new.png", "more/new.png"])
+    paths = [(tmp_path if name.startswith("more") else gallery) / name for name in names]
+    np.testing.assert_allclose(features, Embedder()(paths), atol=1e-3)
     np.testing.assert_allclose(np.linalg.norm(features, axis=1), 1, atol=1e-5)
     (gallery / "empty.png").unlink()
     assert "0 crop(s) embedded" in command("embed", shutil.move(gallery, tmp_path / "moved"), "--out", out)
@@ -98,6 +99,109 @@ def test_search_finds_the_person_and_keeps_names_as_text(gallery, tmp_path):
     assert [source[:11] for source in page.sources] == ["data:image/"] * 6
     (gallery / NAMES[2]).unlink()
     assert ranked() == others
+
+
+SMALL = ["--model", ROOT / "tests/samples/1/reid"]
+
+
+def search(query, gallery, out, ok=True):
+    """Each match's status by its name, and the page."""
+    command("search", query, "--gallery", gallery, "--out", out, *SMALL, ok=ok)
+    with (out / "ranks.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == len({row["gallery"] for row in rows})
+    return {row["gallery"]: row.get("status", "") for row in rows}, Page(out / "index.html")
+
+
+@pytest.fixture
+def crops(tmp_path):
+    """Four crops, and their gallery in g.h5."""
+    for seed, name in enumerate("abcd"):
+        write_image(tmp_path / f"crops/{name}.png", crop(seed))
+    command("embed", tmp_path / "crops", "--out", tmp_path / "g.h5", *SMALL)
+    return tmp_path / "crops"
+
+
+def rows_of(path):
+    names, features, _ = read_features(path)
+    assert len(set(names)) == len(names)
+    return dict(zip(names, features.tolist(), strict=True))
+
+
+def test_a_moved_or_linked_crop_keeps_its_one_row(crops, tmp_path):
+    before = rows_of(tmp_path / "g.h5")
+    (crops / "sub").mkdir()
+    (crops / "a.png").rename(crops / "sub/e.png")
+    (crops / "b.png").rename(crops / "a.png")
+    (crops / "c.png").rename(crops / "d.png")  # over another
+    (crops / "link").symlink_to("sub")
+    (crops / "z.png").hardlink_to(crops / "a.png")
+    assert "0 crop(s) embedded; 3 were there already, of which 3 had moved" in command(
+        "embed", crops, "--out", tmp_path / "g.h5", *SMALL
+    )
+    assert rows_of(tmp_path / "g.h5") == {
+        "sub/e.png": before["a.png"], "a.png": before["b.png"], "d.png": before["c.png"]
+    }  # fmt: skip
+    assert search(crops / "a.png", crops, tmp_path / "out")[0] == {"a.png": "", "d.png": "", "sub/e.png": ""}
+
+
+def test_a_match_that_is_gone_or_changed_is_marked_until_it_is_pruned(crops, tmp_path):
+    before = rows_of(tmp_path / "g.h5")
+    write_image(crops / "b.png", crop(9))
+    (crops / "c.png").unlink()
+    statuses, page = search(crops / "a.png", tmp_path / "g.h5", tmp_path / "out")
+    assert statuses == {"a.png": "", "b.png": "changed", "c.png": "gone", "d.png": ""}
+    assert len(page.sources) == 3
+    assert {"The image is gone.", "The image has changed since it was embedded."} <= set(page.text)
+
+    (crops / "b.png").write_text("damaged")
+    command("embed", crops, "--out", tmp_path / "g.h5", *SMALL, ok=False)
+    assert rows_of(tmp_path / "g.h5") == before
+    assert "2 dropped" in command("embed", "--prune", "--out", tmp_path / "g.h5", *SMALL)
+    assert rows_of(tmp_path / "g.h5") == {name: before[name] for name in ("a.png", "d.png")}
+
+
+def test_a_linked_gallery_stays_a_link_and_finds_its_crops(crops, tmp_path):
+    link = tmp_path / "far/away/link.h5"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(tmp_path / "g.h5")
+    link.chmod(0o600)
+    write_image(crops / "two\rlines.png", crop(7))
+    command("embed", crops, "--out", link, *SMALL)
+    assert link.is_symlink() and link.stat().st_mode & 0o777 == 0o600
+    statuses, _ = search(crops / "a.png", tmp_path / "g.h5", tmp_path / "out")
+    assert statuses == dict.fromkeys(["a.png", "b.png", "c.png", "d.png", "two\rlines.png"], "")
+
+
+@pytest.mark.parametrize("name", ["index.html", "ranks.csv"])
+def test_search_replaces_no_file_of_the_users(tmp_path, name):
+    (tmp_path / name).write_text("<!doctype html><title>Mine</title>")
+    query = ROOT / "tests/samples/1/crop.png"
+    printed = command("search", query, "--gallery", query, "--out", tmp_path, *SMALL, ok=False)
+    assert f"{name}: posebox did not write it" in printed
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["<!doctype html><title>Mine</title>"]
+
+
+def test_what_release_0_1_wrote_is_searched_added_to_and_pruned(tmp_path):
+    """That release gave one.png two rows for a linked folder, and named more/two.png by its absolute path."""
+    site = shutil.copytree(ROOT / "tests/released_gallery", tmp_path / "site")
+    old_names, old_features, old_stamp = read_features(site / "gallery.h5")
+    assert old_names == ["a/one.png", "link/one.png", "two.png", "/tmp/site/more/two.png"]
+    statuses, page = search(site / "more/two.png", site / "gallery.h5", site / "found")
+    assert list(statuses.items())[:1] == [("more/two.png", "")]
+    assert len(page.sources) == 5 and "/tmp/" not in "".join(page.text)
+
+    write_image(site / "crops/three.png", crop(5))
+    (site / "crops/two.png").unlink()
+    printed = command("embed", site / "crops", "--out", site / "gallery.h5", "--prune", *SMALL)
+    assert "1 crop(s) embedded; 1 were there already; 1 dropped" in printed
+    names, features, stamp = read_features(site / "gallery.h5")
+    assert names == ["a/one.png", "more/two.png", "three.png"]
+    np.testing.assert_array_equal(features[:2], old_features[[0, 3]])
+
+    for name, camera, model in (("q.h5", 1, stamp), ("g.h5", 2, old_stamp)):
+        write_features(tmp_path / name, [f"0001_c{camera}.jpg"], features[:1], model)
+    assert "100.00" in command("score-reid", tmp_path / "q.h5", tmp_path / "g.h5", *SMALL)
 
 
 @pytest.mark.parametrize("block, count", [(7, 3), (7, 20), (64, 200), (1000, 5)])

@@ -8,23 +8,22 @@ from posebox.command import add_model, finish, model_options, reporting, user_pa
 @reporting()
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("images", type=user_path, nargs="+", help="files or folders")
+    parser.add_argument("images", type=user_path, nargs="*", help="files or folders")
     parser.add_argument(
         "--out", type=user_path, required=True, help="an HDF5 file; its crops are not embedded again"
     )
     parser.add_argument("--joints", type=user_path, help="another tool's joints for the crops")
+    text = "drop the crops whose image is gone or has changed; no images need be named"
+    parser.add_argument("--prune", action="store_true", help=text)
     add_model(parser, "market", "market")
     options = parser.parse_args()
-    from posebox.formats.images import gather_images
+    if not options.images and not options.prune:
+        parser.error("name some images, or give --prune")
+    from posebox.apps.embed import embed
     from posebox.reid.embedder import Embedder
-    from posebox.reid.gallery import Gallery
 
-    images = gather_images(options.images)
-    added, errors = Gallery(options.out, Embedder(**model_options(options)), options.joints).update(images)
-    finish(
-        f"{options.out}: {added} crop(s) embedded; {len(images) - added - len(errors)} were there already",
-        errors,
-    )
+    embedder = Embedder(**model_options(options))
+    finish(*embed(options.images, options.out, embedder, options.joints, options.prune))
 
 
 if __name__ == "__main__":

@@ -3,12 +3,16 @@
 import json
 import tempfile
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from posebox.command import reporting, user_path
 from posebox.datasets import buffy, flic, lsp
+from posebox.datasets.records import Person
+from posebox.formats.joints import require_pixels
+from posebox.formats.outputs import PLOT, require_ours
 from posebox.pose import metrics
 from posebox.pose.predictions import read_predictions
 from posebox.pose.stickmen import score_sticks, to_sticks
@@ -19,21 +23,25 @@ from posebox.report.tables import pose_tables
 SOURCES = {"lsp": lsp.SOURCE, "flic": flic.SOURCE, "buffy": buffy.SOURCE}
 
 
+def read_pixels(path: Path, people: Sequence[Person], joints: Sequence[str]) -> np.ndarray:
+    """The predictions, unless they are shares of the image, which would score 0."""
+    poses = read_predictions(path, people, joints)
+    require_pixels(poses, path)
+    return poses
+
+
 def score(name: str, root: Path, path: Path, person_centric: bool) -> tuple[dict, str]:
     """The scores, and why if so they are not the benchmark's."""
     if name == "buffy":
         is_toolkits = path.suffix.lower() == ".mat"
         found, sticks = buffy.read(root, path if is_toolkits else None)
         if not is_toolkits:
-            sticks = to_sticks(read_predictions(path, found.people, flic.JOINTS))
-        return score_sticks(sticks, found.sticks) | {
-            "detected": len(sticks),
-            "frames": found.frames,
-        }, found.caveat
-    data, protocol = (
-        (flic.read(root), metrics.FLIC) if name == "flic" else (lsp.read(root, person_centric), metrics.LSP)
-    )
-    estimate = read_predictions(path, data.test, protocol.joints)
+            sticks = to_sticks(read_pixels(path, found.people, flic.JOINTS))
+        counts = {"detected": len(sticks), "frames": found.frames}
+        return score_sticks(sticks, found.sticks) | counts, found.caveat
+    data = flic.read(root) if name == "flic" else lsp.read(root, person_centric)
+    protocol = metrics.FLIC if name == "flic" else metrics.LSP
+    estimate = read_pixels(path, data.test, protocol.joints)
     return protocol.score(estimate, np.array([person.joints for person in data.test])), data.caveat
 
 
@@ -49,6 +57,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.person_centric and options.set != "lsp":
         parser.error("--person-centric is for lsp")
+    if options.plot:
+        require_ours(options.plot, PLOT)
     with tempfile.TemporaryDirectory() as scratch:
         root = SOURCES[options.set].require(options.data, Path("data"), Path(scratch))
         scores, caveat = score(options.set, root, options.predictions, options.person_centric)

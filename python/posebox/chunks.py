@@ -35,12 +35,20 @@ def in_chunks(
     """Do this process's share of the work. The first process then gets every piece's arrays, in order."""
     paths = {start: folder / "chunks" / f"{start}.npz" for start in range(0, len(items), size)}
     own = [start for start in list(paths)[rank() :: world_size()] if not paths[start].exists()]
-    with track(None, label, sum(min(size, len(items) - start) for start in own), delay=1) as bar:
-        for start in own:
-            arrays = work(items[start : start + size])
-            with replacing(paths[start]) as partial:
-                np.savez(partial, **arrays)
-            bar.update(min(size, len(items) - start))
+
+    def save(start: int) -> int:
+        piece = items[start : start + size]
+        arrays = work(piece)
+        with replacing(paths[start]) as partial:
+            np.savez(partial, **arrays)
+        return len(piece)
+
+    if len(own) == 1:  # a bar would have nothing to show
+        save(own[0])
+    elif own:
+        with track(None, label, sum(min(size, len(items) - start) for start in own), delay=1) as bar:
+            for start in own:
+                bar.update(save(start))
     return map(_load, [] if rank() else paths.values())
 
 
@@ -61,10 +69,13 @@ def drop_chunks(folder: Path) -> None:
 def job(output: Path, inputs: object) -> Iterator[Path]:
     """A hidden folder for the pieces of a user's file, named after their inputs. It goes at the end."""
     scratch = hidden_beside(output, "work")
+    folder = scratch / digest(inputs)
     if rank():
-        yield scratch / digest(inputs)
+        yield folder
         return
     with locked(hidden_beside(output, "lock")):
         remove_partials(output)
-        yield scratch / digest(inputs)
+        for other in set(scratch.glob("*")) - {folder}:  # of a stopped job with other inputs
+            shutil.rmtree(other, ignore_errors=True)
+        yield folder
         shutil.rmtree(scratch, ignore_errors=True)

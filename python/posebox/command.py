@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,34 +11,47 @@ from pathlib import Path
 from typing import Any
 
 from posebox.engines.launch import rank
+from posebox.engines.tuning import tune_process
 from posebox.errors import PoseboxError
 from posebox.interrupts import interruptible
 from posebox.limits import MAX_PIXELS
 
-# OpenCV reads these once, when it is imported. Its warnings would only repeat our errors.
-os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+# OpenCV reads this once, when it is imported. Its warnings would only repeat our errors.
 os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+
+
+def _set_up() -> None:
+    """The settings of the whole process, which the library leaves to its caller."""
+    from PIL import Image
+
+    tune_process()
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would refuse a phone's 200 megapixels
+    warnings.filterwarnings("ignore", module="PIL")  # of damaged EXIF and the like, with no file's name
+    logger = logging.getLogger("posebox")
+    logger.setLevel(logging.ERROR if rank() else logging.INFO)
+    logger.handlers = [logging.StreamHandler()]
 
 
 @contextmanager
 def reporting() -> Iterator[None]:
     """Show the library's progress, and end with one message if the user's input or machine is at fault."""
-    logger = logging.getLogger("posebox")
-    logger.setLevel(logging.ERROR if rank() else logging.INFO)
-    logger.handlers = [logging.StreamHandler()]
     try:
         with interruptible():
+            _set_up()
             yield
-    except (PoseboxError, OSError) as error:
+    except PoseboxError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError as error:
         sys.exit(f"error: out of memory. {error}")
 
 
-def finish(summary: str, errors: Sequence[str]) -> None:
+def finish(summary: str, errors: Sequence[str], notes: Sequence[str] = ()) -> None:
     """Say what was done. If some inputs were bad, name them and fail; the other results stand."""
-    if not rank():
-        print(summary)
+    if rank():
+        return
+    print("\n".join([*notes, summary]))
     if errors:
         sys.exit("\n".join(f"error: {error}" for error in errors))
 
@@ -58,9 +72,13 @@ def add_model(parser: ArgumentParser, default: str, shipped: str) -> None:
     """The options of a command that runs a trained model."""
     text = f"a model's folder, or a shipped one: {shipped} (default: {default})"
     parser.add_argument("--model", type=user_path, default=default, help=text)
-    parser.add_argument("--engine", default="torch", help="torch (default) or caffe")
+    parser.add_argument("--engine", help="onnx, torch or caffe (default: onnx, or torch if that has a GPU)")
+    text = "cpu, cuda or cuda:1 (default: DEVICE in the environment, or else the best that works)"
+    parser.add_argument("--device", default=os.environ.get("DEVICE") or None, help=text)
+    text = "default: int8 on a CPU if the model has passed its check in int8, and else float32"
+    parser.add_argument("--precision", choices=("float32", "int8"), help=text)
 
 
 def model_options(options: Namespace) -> dict[str, Any]:
     """What `add_model`'s options say, as the arguments of PoseEstimator or Embedder."""
-    return {"model": options.model, "engine": options.engine}
+    return {name: getattr(options, name) for name in ("model", "engine", "device", "precision")}

@@ -3,16 +3,20 @@
 import logging
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 log = logging.getLogger("posebox")
 
 
 def track(
     items: Iterable | None, label: str, total: int | None = None, initial: int = 0, delay: float = 0
-) -> tqdm:
+) -> "tqdm":
     """A progress bar with the time left; it updates rarely when the output is a file."""
+    from tqdm import tqdm  # slow to import, and a short job shows no bar
+
     interval = 0.2 if sys.stderr.isatty() else 30
     silent = not log.isEnabledFor(logging.INFO)
     return tqdm(

@@ -1,68 +1,113 @@
-"""People's boxes, from a CSV or from COCO's JSON, matched to images by name."""
+"""People's boxes from another tool's file, matched to images."""
 
-import json
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from pathlib import Path, PurePath
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
-import numpy as np
-
-from posebox.errors import PoseboxError, reading
-from posebox.formats.files import name_parts, read_text
-from posebox.formats.table import read_rows
-
-COLUMNS = ("x", "y", "width", "height")
-_Entry = tuple[str | int, list[float], str]  # the image's name or number, the box, and where it is written
+from posebox.errors import PoseboxError, some_of
+from posebox.formats import box_text
+from posebox.formats.annotations import Annotation, Annotations, Id, read_annotations
+from posebox.formats.categories import choose_people
+from posebox.formats.folders import list_files
+from posebox.formats.matching import coco_number, match_images, unmatched_note
+from posebox.limits import MIN_BOX_SCORE
 
 
-def coco_number(name: str) -> int | None:
-    """The number that a name ends in, as in COCO_val2014_000000000139.jpg."""
-    match = re.search(r"(\d{1,15})$", PurePath(name).stem)
-    return int(match[1]) if match else None
+@dataclass(frozen=True)
+class GivenBox:
+    """One person's box."""
+
+    values: tuple[float, ...]  # x, y, width and height
+    is_relative: bool = False  # whether they are shares of the image's width and height
+    category_id: Id = 1  # the file's own, if it names its categories, and else COCO's for a person
+
+    def in_pixels(self, width: int, height: int) -> list[float]:
+        """Its x, y, width and height in an image of this size."""
+        if not self.is_relative:
+            return list(self.values)
+        return [round(share * side, 2) for share, side in zip(self.values, (width, height) * 2, strict=True)]
 
 
-def _from_csv(path: Path) -> Iterator[_Entry]:
-    for row in read_rows(path, ("file_name", *COLUMNS)):
-        yield row.text("file_name"), [*map(row.number, COLUMNS)], row.place
+@dataclass
+class Boxes:
+    """What a file says of some images, by their names."""
+
+    by_image: dict[str, list[GivenBox]] = field(default_factory=dict)  # of those that have any
+    image_ids: dict[str, Id] = field(default_factory=dict)  # of those to which the file gives one
+    notes: list[str] = field(default_factory=list)  # on the rows that were left out
+    errors: list[str] = field(default_factory=list)  # one for each box that is empty or is not four numbers
 
 
-def _from_coco(path: Path) -> Iterator[_Entry]:
-    """A list of detections, or a file of annotations. Only people's boxes are taken."""
-    content = json.loads(read_text(path, "COCO's JSON"))
-    whole = content if isinstance(content, dict) else {"annotations": content}
-    files = {image["id"]: image["file_name"] for image in whole.get("images", [])}
-    people = [
-        int(each["id"]) for each in whole.get("categories", []) if each["name"].lower() == "person"
-    ] or [1]
-    for number, each in enumerate(whole["annotations"], 1):
-        if int(each.get("category_id", people[0])) in people and not each.get("iscrowd"):
-            name = each.get("file_name") or files.get(each["image_id"], each["image_id"])
-            yield name, [*map(float, each["bbox"])], f"{path}: box {number}"
+def _read_yolo_folder(folder: Path) -> Annotations:
+    files = [*filter(box_text.is_yolo_label, list_files(folder))]
+    if not files:
+        raise PoseboxError(f"{folder}: there are no .txt files of YOLO's in it")
+    found = Annotations(categories=box_text.yolo_classes(files[0].parent))
+    for file in files:
+        lines = box_text.read_number_lines(file)
+        if lines is None:
+            raise PoseboxError(f"{file}: it lies among YOLO's labels, and is not lines of numbers")
+        # YOLO keeps images/train/a.jpg's boxes in labels/train/a.txt, or in train/labels/a.txt.
+        folders = ["images" if part == "labels" else part for part in file.parent.relative_to(folder).parts]
+        found.rows += box_text.yolo_rows(lines, "/".join([*folders, file.stem]))
+    return found
 
 
-def read_boxes(path: Path, names: Collection[str]) -> dict[str, list[list[float]]]:
-    """The x, y, width and height of each box in those of the named images that have any."""
-    owners: dict[object, list[str]] = defaultdict(list)  # by every way that a file may name an image
-    whole = {name_parts(name): name for name in names}
-    for parts, name in whole.items():
-        for key in (*(parts[start:] for start in range(len(parts))), coco_number(name)):
-            owners[key].append(name)
-    boxes = defaultdict(list)
-    with reading(path, "boxes", KeyError, TypeError, AttributeError, RecursionError, OverflowError):
-        for given, box, place in (_from_coco if path.suffix.lower() == ".json" else _from_csv)(path):
-            if len(box) != 4 or not np.isfinite(box).all() or min(box[2:]) <= 0:
-                raise PoseboxError(f"{place}: a box needs an x, a y, and a width and height above 0")
-            given = int(given) if isinstance(given, str) and given.isdecimal() else given
-            parts = name_parts(given) if isinstance(given, str) else ()
-            tails = (parts[start:] for start in range(len(parts)))
-            found = [whole[tail] for tail in tails if tail in whole][:1] or owners.get(parts or given, [])
-            if len(found) > 1:
-                raise PoseboxError(f"{place}: '{given}' could be {found[0]} or {found[1]}")
-            for name in found:
-                boxes[name].append(box)
-    if not boxes:
-        raise PoseboxError(
-            f"{path}: it has no person's box for any of the images, such as {next(iter(names))}"
+def _read_any(path: Path, names: Sequence[str]) -> Annotations:
+    if path.is_dir():
+        return _read_yolo_folder(path)
+    if path.suffix.lower() == ".json":
+        return read_annotations(path)
+    lines = box_text.read_number_lines(path) if path.suffix.lower() == ".txt" else None
+    if lines is None:
+        return box_text.read_box_table(path)
+    if box_text.is_yolo(lines):
+        return Annotations(
+            box_text.yolo_rows(lines, path.stem), categories=box_text.yolo_classes(path.parent)
         )
-    return dict(boxes)
+    return box_text.read_mot(path, lines, first_image=0 if 0 in map(coco_number, names) else 1)
+
+
+def _is_whole(row: Annotation) -> bool:
+    return len(row.box) == 4 and all(map(math.isfinite, row.box)) and min(row.box[2:]) > 0
+
+
+def _require_pixels(rows: Sequence[Annotation], path: Path) -> None:
+    boxes = [row.box for row in rows if _is_whole(row) and not row.is_relative]
+    if boxes and max(map(max, boxes)) <= 1:
+        raise PoseboxError(f"{path}: its boxes lie between 0 and 1, and must be in pixels")
+
+
+def read_boxes(
+    path: Path, images: Mapping[str, Path], categories: Sequence[str] = (), min_score: float = MIN_BOX_SCORE
+) -> Boxes:
+    """The people's boxes in the named images. `categories` are the names or ids of those that are people."""
+    names = list(images)
+    found = _read_any(path, names)
+    people, notes = choose_people(found, path, categories)
+    _require_pixels(people, path)
+    matches = match_images([*found.images, *(row.image for row in found.rows)], list(images.values()), path)
+    boxes = Boxes(notes=notes + unmatched_note((row.image for row in people), matches, path))
+
+    for image, image_id in [*found.images.items(), *((row.image, row.image_id) for row in found.rows)]:
+        if image_id is not None:
+            boxes.image_ids.update({names[index]: image_id for index in matches.get(image, ())})
+    faint = 0
+    for row in (row for row in people if row.image in matches):
+        if row.score is not None and row.score < min_score:
+            faint += 1
+        elif not _is_whole(row):
+            needs = "needs an x, a y, and a width and height above 0"
+            boxes.errors.append(f"{row.place}: this box of {row.image} {needs}")
+        else:
+            is_named = isinstance(row.category, int) and row.category in found.categories
+            box = GivenBox(row.box, row.is_relative, row.category if is_named else 1)
+            for index in matches[row.image]:
+                boxes.by_image.setdefault(names[index], []).append(box)
+    if faint:
+        boxes.notes.append(f"Left out {faint:,} box(es) that score under {min_score:g} (see --min-score).")
+    if not boxes.by_image:
+        problem = f"{path}: it has no person's box for any of the images ({some_of(names)})."
+        raise PoseboxError("\n".join([problem, *boxes.notes, *boxes.errors[:3]]))
+    return boxes

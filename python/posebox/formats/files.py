@@ -114,12 +114,12 @@ def name_parts(name: str | PurePath) -> tuple[str, ...]:
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text, all or nothing."""
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace")  # a file's name may not be text
+        partial.write_bytes(text.encode(errors="backslashreplace"))  # a file's name may not be text
 
 
 def write_json_list(path: Path, entries: Iterable[object]) -> None:
     """Write a JSON list, one entry a line, without holding it."""
-    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         file.write("[")
         separator = "\n"
         for entry in entries:
@@ -176,12 +176,17 @@ def digest_files(paths: Iterable[Path]) -> str:
     return total.hexdigest()[:12]
 
 
+def digest_bytes(data: bytes) -> str:
+    """What `digest_content` gives for a file of these bytes."""
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
 def digest_content(path: Path) -> str:
     """A short fingerprint of a file's bytes; empty if it cannot be read."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except OSError:
+    except (OSError, ValueError):  # the second is for a name with a null in it
         return ""
 
 

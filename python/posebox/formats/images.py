@@ -1,60 +1,121 @@
 """Images, always as height x width x 3 arrays of BGR bytes."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+import io
+import struct
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import replacing
+from posebox.formats.folders import has_image_suffix, list_files
 from posebox.limits import MAX_PIXELS, MIN_SIDE
 
-# OpenCV may not read the last few, but a photo that is passed over in silence would be worse than an error.
-SUFFIXES = {
-    ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
-    ".avif", ".gif", ".heic", ".heif",
-}  # fmt: skip
-ImageLike = str | Path | np.ndarray
+ImageLike = str | Path | np.ndarray | Image.Image
 Size = tuple[int, int]  # width, height
+
+register_heif_opener()
+# Pillow knows more, but some of those, such as EPS, are programs rather than pictures.
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF", "HEIF", "JPEG2000")
+_DAMAGED = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, struct.error)
+_TURNS = {  # what sets an image upright, by its EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """An image turned as it is shown. Unlike Pillow's exif_transpose, this survives damaged EXIF."""
+    with suppress(*_DAMAGED):
+        return image.transpose(_TURNS[image.getexif()[ExifTags.Base.Orientation]])
+    return image
+
+
+def _to_bgr(image: Image.Image, name: object) -> np.ndarray:
+    """The pixels of a PIL image as it is shown, without their alpha."""
+    image.load()
+    image = _upright(image)
+    if image.mode.startswith(("I", "F")):  # one channel of more than 8 bits, which `convert` would clip
+        levels = np.asarray(image)
+        if image.mode == "F" or levels.min() < 0 or levels.max() > 0xFFFF:
+            raise PoseboxError(f"{name}: its pixels have 32 bits; save it with 8 or 16")
+        return cv2.cvtColor((levels >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    if image.mode not in ("RGB", "RGBA"):
+        image = image.convert("RGBA")  # a palette may have alpha
+    return cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR)  # which drops a fourth channel
+
+
+def decode_image(data: bytes, name: object) -> np.ndarray:
+    """The bytes of an image file, as it is displayed. `name` is for errors."""
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            if image.width * image.height <= MAX_PIXELS:
+                return _to_bgr(image, name)
+        cause = f"it has more than {MAX_PIXELS:,} pixels"
+    except Image.DecompressionBombError:  # Pillow's own limit, which may be the lower one
+        cause = f"it has more than {min(MAX_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or 0)):,} pixels"
+    except UnidentifiedImageError:
+        cause = "it is empty, cut short or of another kind"
+    except _DAMAGED:
+        cause = "it is cut short or damaged"
+    raise PoseboxError(f"{name}: cannot be read as an image: {cause}")
 
 
 def read_image(path: Path, grey: bool = False) -> np.ndarray:
     """Decode an image as it is displayed."""
     with reading(path, "an image"):
-        data = np.frombuffer(path.read_bytes(), np.uint8)
-    try:
-        image = cv2.imdecode(data, cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR) if data.size else None
-    except cv2.error as error:
-        cause = f"it has more than {MAX_PIXELS:,} pixels" if "IO_MAX_IMAGE" in error.err else error.err
-        raise PoseboxError(f"{path}: cannot be read as an image: {cause}") from error
-    if image is None:
-        raise PoseboxError(f"{path}: cannot be read as an image: it is empty, cut short or of another kind")
-    return image
+        data = path.read_bytes()
+    image = decode_image(data, path)
+    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if grey else image
 
 
-def as_image(image: ImageLike) -> np.ndarray:
-    """Read a path, or check an array, that is to show a person."""
-    pixels, name = (
-        (read_image(Path(image)), image) if isinstance(image, str | Path) else (np.asarray(image), "an image")
-    )
-    if pixels.ndim != 3 or pixels.shape[2] != 3 or pixels.dtype != np.uint8:
-        raise PoseboxError(
-            f"an image must be height x width x 3 BGR uint8, not {pixels.shape} {pixels.dtype}"
-        )
-    if min(height := len(pixels), width := pixels.shape[1]) < MIN_SIDE:
+def require_size(pixels: np.ndarray, name: object) -> np.ndarray:
+    """Refuse an image that is too small to show a person."""
+    height, width = pixels.shape[:2]
+    if min(height, width) < MIN_SIDE:
         raise PoseboxError(
             f"{name}: it is {width} x {height} pixels, and each side needs at least {MIN_SIDE}"
         )
     return pixels
 
 
+def as_image(image: ImageLike) -> np.ndarray:
+    """Read a path, convert a PIL image, or check an array, that is to show a person."""
+    if isinstance(image, str | Path):
+        return require_size(read_image(Path(image)), image)
+    if isinstance(image, Image.Image):
+        name = getattr(image, "filename", "") or "a PIL image"
+        with reading(name, "an image", *_DAMAGED, AttributeError):
+            return require_size(_to_bgr(image, name), name)
+    pixels = np.asarray(image)
+    if pixels.ndim != 3 or pixels.shape[2] != 3 or pixels.dtype != np.uint8:
+        raise PoseboxError(
+            f"an image must be height x width x 3 BGR uint8, not {pixels.shape} {pixels.dtype}"
+        )
+    return require_size(pixels, "an image")
+
+
 def as_list(images: ImageLike | Iterable[ImageLike]) -> list[ImageLike]:
     """Several images, or one alone, which would otherwise be taken letter by letter or row by row."""
-    if isinstance(images, str | Path) or (isinstance(images, np.ndarray) and images.ndim < 4):
+    if isinstance(images, str | Path | Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4):
         return [images]
-    return list(images)
+    several = list(images)
+    for image in several:
+        # One may be listed for each of its boxes, and two threads cannot read its file at once.
+        if isinstance(image, Image.Image):
+            with suppress(*_DAMAGED, AttributeError):  # `as_image` reports these
+                image.load()
+    return several
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
@@ -63,36 +124,9 @@ def write_image(path: Path, image: np.ndarray) -> None:
         partial.write_bytes(cv2.imencode(path.suffix, image)[1].data)
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link has looped
-        return
-    for entry in list(os.scandir(folder)):
-        if not entry.name.startswith((".", "__MACOSX")):
-            if entry.is_dir():
-                yield from _walk(folder / entry.name, (*above, real))
-            elif (path := folder / entry.name).suffix.lower() in SUFFIXES:
-                yield path
-
-
 def list_images(folder: Path) -> list[Path]:
     """The images in and below a folder, sorted, without hidden files and macOS's shadow copies."""
-    return sorted(_walk(folder, ()), key=str) if folder.is_dir() else []
-
-
-def gather_images(given: Sequence[Path], without: Path | None = None) -> dict[str, Path]:
-    """The images that a user names as files or folders, by their paths from the folder above them all."""
-    folders, images, left_out = [], [], f"{os.path.abspath(without)}{os.sep}" if without else ""
-    for path in given:
-        if not path.exists():
-            raise PoseboxError(f"{path}: no such file or folder")
-        folders.append(os.path.abspath(path if path.is_dir() else path.parent))
-        found = list_images(path) if path.is_dir() else [path]
-        found = [image for image in found if not (left_out and os.path.abspath(image).startswith(left_out))]
-        if not found:
-            raise PoseboxError(f"{path}: there are no images in it")
-        images += found
-    top = os.path.commonpath(folders)
-    return {os.path.relpath(image, top): image for image in images}
+    return [path for path in list_files(folder) if has_image_suffix(path)]
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:

@@ -2,9 +2,10 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
+from concurrent import futures
 from pathlib import Path
+from typing import Any
 
-import h5py
 import numpy as np
 
 from posebox.errors import reading
@@ -18,6 +19,17 @@ def _load(path: Path, **options: object) -> dict:
 
     with reading(path, "a MATLAB file", MatReadError), path.open("rb") as file:
         return loadmat(file, **options)
+
+
+def _load_apart(path: Path) -> dict:
+    """`_load` in a process of its own, since some damage to a file crashes scipy's reader."""
+    import scipy.io  # noqa: F401, so that a forked process has it already
+
+    with futures.ProcessPoolExecutor(1) as pool, reading(path, "a MATLAB file"):
+        try:
+            return pool.submit(_load, path, squeeze_me=True).result()
+        except (futures.BrokenExecutor, ArithmeticError, NameError) as error:
+            raise ValueError("it is damaged") from error
 
 
 def read_structs(path: Path, name: str = "") -> list[dict]:
@@ -44,8 +56,34 @@ def _first(variables: Mapping, names: Sequence[str]) -> np.ndarray:
 
 def read_matrix(path: Path, *names: str) -> np.ndarray:
     """The first of these numeric variables that a .mat file has, old or v7.3, with MATLAB's order of axes."""
+    import h5py  # slow to import, as scipy is
+
     with reading(path, "a MATLAB file", *_ERRORS):
         if h5py.is_hdf5(path):
             with h5py.File(path) as file:
                 return _first(file, names).T
         return _first(_load(path, variable_names=names), names)
+
+
+def _from_hdf5(file: Any, variable: Any) -> np.ndarray:
+    """A variable of a v7.3 file. Text is stored there as numbers, and a cell array as references."""
+    kind = variable.attrs.get("MATLAB_class")
+    values = np.asarray(variable).T
+    if kind == b"char":
+        return np.array(["".join(map(chr, row)) for row in values])
+    if kind == b"cell":
+        return np.array([_from_hdf5(file, file[cell]).ravel()[0] for cell in values.ravel()])
+    return values
+
+
+def read_variables(path: Path) -> dict[str, np.ndarray]:
+    """The matrices and lists of text of a .mat file, old or v7.3."""
+    import h5py
+
+    with reading(path, "a MATLAB file", *_ERRORS):
+        if h5py.is_hdf5(path):
+            with h5py.File(path) as file:
+                arrays = {name: each for name, each in file.items() if isinstance(each, h5py.Dataset)}
+                return {name: _from_hdf5(file, each) for name, each in arrays.items()}
+        variables = _load_apart(path)
+        return {name: np.asarray(value) for name, value in variables.items() if name[0] != "_"}

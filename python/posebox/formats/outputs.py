@@ -1,5 +1,6 @@
-"""Writing where a user says, without replacing a file that posebox did not write."""
+"""Telling posebox's own outputs from a user's files, so that neither is read or replaced as the other."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -15,8 +16,21 @@ PAGE = re.compile(
     rb'(<meta name="generator" content="posebox">|<meta name="viewport" [^>]*>'
     rb'<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; style)'
 )
-POSES = re.compile(rb'\[\s*(\]\s*$|\{\s*"file_name": .*?"box": .*?"joint_names": )', re.DOTALL)
-RANKS = re.compile(rb"(\xef\xbb\xbf)?query,rank,gallery,distance\n")
+POSES = re.compile(rb'\[\n(\]\n$|\{"file_name": .*"box": .*"joint_names": )')
+RANKS = re.compile(rb"(\xef\xbb\xbf)?query,rank,gallery,distance(,status)?\r?\n")
+COCO_RESULTS = re.compile(rb'\[\n(\]\n$|\{"image_id": .*, "category_id": [^,]*, "keypoints": \[)')
+COCO_IMAGES = re.compile(rb'\{"info": \{\}, "images": \[')
+# matplotlib's PNG or SVG, its PDF, and its JPEG of 100 dots an inch
+PLOT = re.compile(rb".{0,2000}Matplotlib|%PDF-1.4\n%\xac\xdc|\xff\xd8.{4}JFIF...\x01\0d\0d", re.DOTALL)
+_STAGE = re.compile(rb'\{\s*"version": \d+,\s*"(stage|step)": ')
+
+POSES_FILE = "poses.json"
+OVERLAYS = "overlays"
+# An overlay is a JPEG with this comment after its header, so it is known wherever it is moved.
+OVERLAY_COMMENT = b"\xff\xfe\x00\x11posebox overlay"
+JPEG_HEADER_BYTES = 20
+_OVERLAY = re.compile(rb"\xff\xd8.{18}" + re.escape(OVERLAY_COMMENT), re.DOTALL)
+_OPENCV_JPEG = re.compile(bytes.fromhex("ffd8 ffe000104a46494600010100000100010000 ffdb00430002010101010102"))
 _HEAD_BYTES = 8192
 
 
@@ -27,6 +41,34 @@ def begins_as(path: Path, start: re.Pattern[bytes]) -> bool:
             return bool(start.match(file.read(_HEAD_BYTES)))
     except OSError:
         return False
+
+
+def is_overlay(path: Path) -> bool:
+    """Whether `estimate` drew an image.
+
+    Release 0.1's overlays have no comment. They are OpenCV's JPEGs, with names like photo.png.jpg, below an
+    `overlays` folder that lies beside our poses.json.
+    """
+    if path.suffix.lower() not in (".jpg", ".jpeg"):
+        return False
+    if begins_as(path, _OVERLAY):
+        return True
+    if len(path.suffixes) < 2:
+        return False
+    homes = (folder.parent for folder in Path(os.path.abspath(path)).parents if folder.name == OVERLAYS)
+    is_beside_poses = any(
+        begins_as(home / POSES_FILE, POSES) or (home / f".{POSES_FILE}.work").is_dir() for home in homes
+    )
+    return is_beside_poses and begins_as(path, _OPENCV_JPEG)
+
+
+def is_run_folder(folder: Path) -> bool:
+    """Whether training or evaluating wrote a folder: all of output/, or one step's part of it."""
+    if (folder / ".posebox-output").exists() or begins_as(folder / "stage.json", _STAGE):
+        return True
+    if folder.name != "output":  # release 0.1 did not mark it, so it is known by its name and layout
+        return False
+    return any(folder.glob("*/*/runs/*-????????????")) or any(folder.glob("*/shared/????????????"))
 
 
 def require_ours(path: Path, start: re.Pattern[bytes] | None = None) -> None:

@@ -4,21 +4,22 @@ import csv
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from posebox.errors import PoseboxError, reading
-from posebox.formats.files import read_text
+from posebox.errors import PoseboxError, reading, some_of
 
 # A cell whose point cannot be one for thousands.
-_DECIMAL_POINT = re.compile(r"[;\t] *-?(\d+\.(\d{1,2}|\d{4,})|(0|\d{4,})\.\d+) *([;\t]|$)", re.MULTILINE)
+_DECIMAL_POINT = re.compile(r"[;\t] *-?(\d+\.(\d{1,2}|\d{4,})|(0|\d{4,})\.\d+) *([;\t\r]|$)", re.MULTILINE)
+_NUMBER = re.compile(r"-?\d{1,30}([.,]\d+)?([eE][+-]?\d{1,2})?")
+_BLANKS = ("", "NA", "N/A", "NULL", "NONE")
 
 
 @dataclass(frozen=True)
 class Row:
-    """One line's cells, by their lower-case headings."""
+    """One line's cells, by their headings in lower case, with _ for a space."""
 
     place: str  # file:line
     cells: dict[str, str]
@@ -32,57 +33,93 @@ class Row:
 
     def number(self, column: str) -> float:
         """A cell with a decimal point or comma; NaN if it is empty."""
-        cell = self.cells.get(column.lower(), "")
+        cell = self.cells.get(column, "")
         if self.doubtful and re.fullmatch(rf"-?[1-9]\d{{0,2}}[{self.doubtful}]\d{{3}}", cell):
             mark = "comma" if self.doubtful == "," else "point"
             raise PoseboxError(
                 f"{self.place}: the {mark} in {column}'s '{cell}' could mark decimals or thousands"
             )
         try:
-            return math.nan if cell.upper() in ("", "NA", "N/A", "NULL") else float(cell.replace(",", "."))
+            return math.nan if cell.upper() in _BLANKS else float(cell.replace(",", "."))
         except ValueError:
             raise PoseboxError(f"{self.place}: {column} must be a number, not '{cell}'") from None
 
 
-def read_rows(path: Path, columns: Sequence[str]) -> list[Row]:
-    """The rows that are not blank, below the first that has these headings."""
-    text, wanted = read_text(path, "a CSV"), [column.lower() for column in columns]
-    nearest = wanted
-    with reading(path, "a CSV", csv.Error):
-        for delimiter in ",;\t":
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            lines = ([cell.strip() for cell in line] for line in reader)
-            for line in lines:
-                header = ["_".join(cell.lower().split()) for cell in line]
-                if missing := [column for column in wanted if "_".join(column.split()) not in header]:
-                    nearest = min(nearest, missing, key=len)
-                    continue
-                names = {"_".join(column.split()): column for column in wanted}
-                header = [names.get(name, name) for name in header]
-                rows = ((reader.line_num, cells) for cells in lines if any(cells) and cells != line)
-                doubtful = "," if delimiter == "," else "" if _DECIMAL_POINT.search(text) else "."
-                return [_row(f"{path}:{number}", header, cells, doubtful) for number, cells in rows]
-    raise PoseboxError(f"{path}: no header row with the columns {', '.join(nearest)}")
+def heading(cell: str) -> str:
+    """A column's name in lower case, with _ for a space."""
+    return "_".join(cell.lower().split())
+
+
+def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The number and cells of each line that is not blank."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    for line in reader:
+        cells = [cell.strip() for cell in line]
+        if any(cells):
+            yield reader.line_num, cells
+
+
+def _doubtful_mark(text: str, delimiter: str) -> str:
+    if delimiter == ",":
+        return ","
+    return "" if _DECIMAL_POINT.search(text) else "."
 
 
 def _row(place: str, header: list[str], cells: list[str], doubtful: str) -> Row:
     if any(cells[len(header) :]):
         raise PoseboxError(f"{place}: this row has more cells than the header; is a comma not in quotes?")
-    return Row(place, dict(zip(header, cells, strict=False)), doubtful)
+    padded = cells + [""] * len(header)
+    return Row(place, dict(zip(header, padded, strict=False)), doubtful)
 
 
-def number_labels(rows: list[Row], column: str) -> list[int]:
-    """A positive number for each label but -1. 0007, 7 and 7.0 are one, as spreadsheets change them."""
+def read_rows(path: Path, *choices: Sequence[str], rename: Callable[[str], str] = heading) -> list[Row]:
+    """The rows below the first that has all the headings of one of the choices.
+
+    `rename` turns a heading as the file has it into the name by which it is asked for.
+    """
+    nearest = list(choices[0])
+    with reading(path, "a CSV", csv.Error):
+        text = path.read_bytes().decode("utf-8-sig")  # a name in quotes keeps its carriage return
+        for delimiter in ",;\t":
+            lines = _lines(text, delimiter)
+            for number, top in lines:
+                header = [rename(cell) for cell in top]
+                lacks = [[column for column in columns if column not in header] for columns in choices]
+                if all(lacks):
+                    nearest = min(nearest, *lacks, key=len)
+                    continue
+                if twice := [column for column in choices[lacks.index([])] if header.count(column) > 1]:
+                    raise PoseboxError(f"{path}:{number}: more than one column is the {twice[0]}")
+                doubtful = _doubtful_mark(text, delimiter)
+                return [_row(f"{path}:{n}", header, cells, doubtful) for n, cells in lines if cells != top]
+    raise PoseboxError(f"{path}: no header row with the columns {some_of(nearest, 6)}")
+
+
+def plain_label(cell: str) -> str:
+    """A label in one spelling. 0007, 7 and 7.0 are the same, since spreadsheets turn one into another."""
+    if not _NUMBER.fullmatch(cell):
+        return cell
+    return f"{Decimal(cell.replace(',', '.')).normalize():f}"
+
+
+def number_labels(labels: Iterable[str]) -> list[int]:
+    """A positive number for each distinct label, but -1 for -1."""
+    numbers = {"-1": -1}
+    return [numbers.setdefault(plain_label(label), len(numbers)) for label in labels]
+
+
+def label_column(rows: list[Row], column: str) -> list[str]:
+    """A column of labels. Text among numbers is refused, as it is likely a spreadsheet's #REF! or a date."""
     cells = [row.text(column) for row in rows]
-    numeric = [bool(re.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?", cell)) for cell in cells]
-    if any(is_number and cell != "-1" for is_number, cell in zip(numeric, cells, strict=True)) and not all(
-        numeric
-    ):
-        odd = rows[numeric.index(False)]
+    words = [row for row, cell in zip(rows, cells, strict=True) if not _NUMBER.fullmatch(cell)]
+    if words and any(_NUMBER.fullmatch(cell) and cell != "-1" for cell in cells):
+        odd = words[0]
         raise PoseboxError(f"{odd.place}: the {column} '{odd.text(column)}' is not a number, and others are")
-    values = (
-        Decimal(cell.replace(",", ".")) if is_number else cell
-        for is_number, cell in zip(numeric, cells, strict=True)
-    )
-    numbers: dict[object, int] = {-1: -1}
-    return [numbers.setdefault(value, len(numbers)) for value in values]
+    return cells
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    """One line of a CSV, with its line feed."""
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)  # which quotes the characters of its own line ending, \r\n
+    return text.getvalue().removesuffix("\r\n") + "\n"

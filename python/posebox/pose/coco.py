@@ -1,44 +1,44 @@
 """Poses as COCO's keypoint results, with the list of images that pycocotools needs to load them."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from posebox.formats.boxes import coco_number
-from posebox.formats.files import write_json_list, write_text
-
-_PAIRED = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
-JOINTS = ("nose", *(f"{side}_{name}" for name in _PAIRED for side in ("left", "right")))
-FACE = JOINTS[:5]
+from posebox.formats.annotations import Id
+from posebox.formats.files import write_text
+from posebox.formats.joints import COCO, FACE
+from posebox.formats.matching import coco_number
 
 
 def _keypoints(entry: dict[str, Any]) -> list[float]:
     """A joint that the model lacks has no confidence, and lies in the middle of the head or of the body."""
     known = dict(zip(entry["joint_names"], np.reshape(entry["keypoints"], (-1, 3)), strict=True))
-    head = [known[name] for name in ("head_top", "neck", "nose") if name in known] or [*known.values()]
-    absent = {True: np.mean(head, 0) * (1, 1, 0), False: np.mean([*known.values()], 0) * (1, 1, 0)}
-    return np.ravel([known.get(name, absent[name in FACE]) for name in JOINTS]).tolist()
+    body = list(known.values())
+    head = [known[name] for name in ("head_top", "neck", "nose") if name in known] or body
+    in_head = np.mean(head, 0) * (1, 1, 0)
+    in_body = np.mean(body, 0) * (1, 1, 0)
+    return np.ravel([known.get(name, in_head if name in FACE else in_body) for name in COCO]).tolist()
 
 
-def write_coco(folder: Path, names: Sequence[str], entries: Iterable[dict[str, Any]]) -> None:
-    """An image's id is the number in its name, as in COCO itself; if those do not differ, its place."""
-    numbers = [*map(coco_number, names)]
-    distinct = None not in numbers and len(set(numbers)) == len(numbers)
-    ids = dict(zip(names, numbers if distinct else range(1, len(names) + 1), strict=True))
-    results = (
-        {
-            "image_id": ids[each["file_name"]],
-            "category_id": 1,
-            "keypoints": _keypoints(each),
-            "score": each["score"],
-        }
-        for each in entries
-    )
-    write_json_list(folder / "coco_results.json", results)
-    images = [{"id": number, "file_name": name} for name, number in ids.items()]
-    categories = [{"id": 1, "name": "person", "keypoints": JOINTS}]
+def number_images(names: Sequence[str]) -> dict[str, Id]:
+    """Ids for images that have none: the number in each name, as in COCO; if those repeat, their places."""
+    numbers = [number for number in map(coco_number, names) if number is not None]
+    are_distinct = len(set(numbers)) == len(names)
+    return dict(zip(names, numbers if are_distinct else range(1, len(names) + 1), strict=True))
+
+
+def coco_result(entry: dict[str, Any], image_id: Id, category_id: Id) -> dict[str, Any]:
+    """An entry of poses.json as one of COCO's results."""
+    keypoints = _keypoints(entry)
+    return {"image_id": image_id, "category_id": category_id, "keypoints": keypoints, "score": entry["score"]}
+
+
+def write_coco_images(path: Path, image_ids: Mapping[str, Id], category_ids: Sequence[Id]) -> None:
+    """A file of COCO's annotations that has only the images and the categories."""
+    images = [{"id": image_id, "file_name": name} for name, image_id in image_ids.items()]
+    categories = [{"id": category_id, "name": "person", "keypoints": COCO} for category_id in category_ids]
     index = {"info": {}, "images": images, "annotations": [], "categories": categories}
-    write_text(folder / "coco_images.json", json.dumps(index) + "\n")
+    write_text(path, json.dumps(index) + "\n")

@@ -1,116 +1,132 @@
-"""Joints that another tool found: COCO's keypoint JSON, OpenPose's, a CSV, or our own poses.json."""
+"""Joints that another tool found for some crops, as the 14 that a PoseBox is made from."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
 from posebox.datasets import lsp
-from posebox.errors import PoseboxError, reading
-from posebox.formats.files import name_parts, read_text
+from posebox.errors import PoseboxError, some_of
+from posebox.formats import joints
+from posebox.formats.annotations import Annotation, Annotations, read_annotations
+from posebox.formats.categories import is_person
+from posebox.formats.folders import list_files
+from posebox.formats.images import read_image
+from posebox.formats.matching import match_images, unmatched_note
 from posebox.formats.table import read_rows
-from posebox.pose import coco
 
-Named = dict[str, np.ndarray]  # x, y and confidence, by the joint's name
 HEAD = 1.6  # without a head_top, it is this many times as far from the shoulders as the face is
 NECK = 0.25  # and the neck is this share of that way
+_LEAST_RELATIVE = -0.25  # coordinates below this do not count from the image's corner
 
 
-def _limb(*names: str) -> list[str]:
-    return [f"{side}_{name}" for side in ("right", "left") for name in names]
-
-
-_ARMS, _LEGS = _limb("shoulder", "elbow", "wrist"), _limb("hip", "knee", "ankle")
-_EYES = ["right_eye", "left_eye", "right_ear", "left_ear"]
-LAYOUTS: dict[int, Sequence[str]] = {
-    # By the number of joints: LSP's, OpenPose's MPI, COCO's, OpenPose's COCO and BODY_25.
-    14: lsp.JOINTS,
-    15: ["head_top", "neck", *_ARMS, *_LEGS, "chest"],
-    17: coco.JOINTS,
-    18: ["nose", "mid_shoulder", *_ARMS, *_LEGS, *_EYES],
-    25: ["nose", "mid_shoulder", *_ARMS, "mid_hip", *_LEGS, *_EYES, *["foot"] * 6],
-}
-
-
-def _named(flat: Sequence[float], names: Sequence[str] | None = None) -> Named:
-    """The joints that were found. COCO's flags 1 and 2 both count as full confidence."""
-    rows = np.array(flat, float).reshape(-1, 3)
-    if not names and len(rows) not in LAYOUTS:
-        raise ValueError(f"a pose has {len(rows)} unnamed joints; known are {', '.join(map(str, LAYOUTS))}")
-    pairs = zip(names or LAYOUTS[len(rows)], np.minimum(rows, [np.inf, np.inf, 1]), strict=True)
-    return {name: row for name, row in pairs if row[2] > 0 and np.isfinite(row).all()}
-
-
-def _from_json(path: Path) -> Iterator[tuple[str, Named]]:
-    content: Any = json.loads(read_text(path, "joints"))
-    if "people" in content:  # OpenPose writes a file for each image, even if it found nobody
-        name = path.stem.removesuffix("_keypoints")
-        yield name, {}
-        yield from ((name, _named(person["pose_keypoints_2d"])) for person in content["people"])
-    elif "annotations" in content:
-        files = {image["id"]: image["file_name"] for image in content["images"]}
-        names = {each["id"]: each.get("keypoints") for each in content.get("categories", [])}
-        yield from ((name, {}) for name in files.values())
-        for each in content["annotations"]:
-            if each.get("keypoints"):
-                yield files[each["image_id"]], _named(each["keypoints"], names.get(each.get("category_id")))
-    else:
-        for each in content:
-            name = str(each.get("file_name") or each["image_id"])
-            yield name, _named(each["keypoints"], each.get("joint_names"))
-
-
-def _from_csv(path: Path) -> Iterator[tuple[str, Named]]:
-    names = [*dict.fromkeys((*lsp.JOINTS, *coco.JOINTS))]
-    for row in read_rows(path, ["file_name", *(f"{name}_{axis}" for name in _ARMS + _LEGS for axis in "xy")]):
+def _read_table(path: Path) -> Annotations:
+    required = [f"{name}_{axis}" for name in joints.LIMBS for axis in "xy"]
+    rows = read_rows(path, ["file_name", *required], rename=joints.joint_column)
+    columns = rows[0].cells if rows else {}
+    names = [column.removesuffix("_x") for column in columns if column.endswith("_x")]
+    found = Annotations()
+    for row in rows:
         cells = np.array(
             [[row.number(f"{name}_{part}") for part in ("x", "y", "confidence")] for name in names]
         )
         cells[:, 2] = np.nan_to_num(cells[:, 2], nan=1)
-        yield row.text("file_name"), _named(cells.ravel().tolist(), names)
-
-
-def _to_lsp(joints: Named) -> np.ndarray:
-    """14 joints, NaN where missing. Tools that give a face in place of the head have theirs worked out."""
-    face = [joints[name] for name in coco.FACE if name in joints]
-    if face and {"left_shoulder", "right_shoulder"} <= set(joints):
-        base, middle = (joints["left_shoulder"] + joints["right_shoulder"]) / 2, np.mean(face, 0)
-        for name, share in (("head_top", HEAD), ("neck", NECK)):
-            joints.setdefault(name, np.r_[(base + share * (middle - base))[:2], min(base[2], middle[2])])
-    return np.array([joints.get(name, np.full(3, np.nan)) for name in lsp.JOINTS])
+        found.rows.append(
+            Annotation(row.text("file_name"), row.place, (), False, None, None, cells.tolist(), names)
+        )
+    return found
 
 
 def joint_files(path: Path) -> list[Path]:
     """The file, or the JSON files of a folder."""
-    return sorted(path.rglob("[!.]*.json")) if path.is_dir() else [path]
+    return [file for file in list_files(path) if file.suffix.lower() == ".json"] if path.is_dir() else [path]
 
 
-def _shared_folders(name: PurePath, image: PurePath) -> int:
-    """How many of the folders above an image a name repeats; -1 if it has another in their place."""
-    pairs = list(zip(name.parts[-2::-1], image.parts[-2::-1], strict=False))
-    same = next((count for count, (a, b) in enumerate(pairs) if a != b), len(pairs))
-    return same or -bool(pairs)
+def _read_all(path: Path) -> Annotations:
+    """The people's poses in a file or a folder. A folder's names begin with the folders that they lie in."""
+    found = Annotations()
+    for file in joint_files(path):
+        one = read_annotations(file) if file.suffix.lower() == ".json" else _read_table(file)
+        people = {category for category, name in one.categories.items() if is_person(name)}
+        below = "".join(f"{part}/" for part in file.parent.relative_to(path).parts) if path.is_dir() else ""
+        for row in one.rows:
+            if row.keypoints and (not people or row.category is None or row.category in people):
+                found.rows.append(replace(row, image=f"{below}{row.image}"))
+        found.images |= dict.fromkeys(f"{below}{name}" for name in one.images)
+    if not found.rows and not found.images:
+        raise PoseboxError(f"{path}: there are no joints in it")
+    return found
+
+
+def _to_lsp(keypoints: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """14 joints, NaN where missing. Tools that give a face in place of the head have theirs worked out."""
+    is_found = np.isfinite(keypoints[:, 0])
+    known = {name: joint for name, joint, found in zip(names, keypoints, is_found, strict=True) if found}
+    face = [known[name] for name in joints.FACE if name in known]
+    if face and {"left_shoulder", "right_shoulder"} <= known.keys():
+        base = (known["left_shoulder"] + known["right_shoulder"]) / 2
+        middle = np.mean(face, 0)
+        for name, share in (("head_top", HEAD), ("neck", NECK)):
+            x, y, _ = base + share * (middle - base)
+            known.setdefault(name, np.array([x, y, min(base[2], middle[2])]))
+    return np.array([known.get(name, np.full(3, np.nan)) for name in lsp.JOINTS])
+
+
+def _poses(rows: Sequence[Annotation], path: Path) -> list[np.ndarray]:
+    """Each row's 14 joints."""
+    given = [joints.read_keypoints(row) for row in rows]
+    poses = [joints.only_found(keypoints) for keypoints in given]
+    if any(each[:, :2].any() for each in given) and all(np.isnan(pose).all() for pose in poses):
+        raise PoseboxError(f"{path}: none of its joints has a confidence or visibility above 0")
+    unnamed = defaultdict(list)
+    for row, pose in zip(rows, poses, strict=True):
+        if not row.joint_names:
+            unnamed[len(pose)].append(pose)
+    orders = {count: joints.tell_order(each, path) for count, each in unnamed.items()}
+    resolve = lru_cache(joints.resolve_names)
+    return [
+        _to_lsp(pose, resolve(tuple(row.joint_names), str(path)) if row.joint_names else orders[len(pose)])
+        for row, pose in zip(rows, poses, strict=True)
+    ]
+
+
+def _in_pixels(pose: np.ndarray, image: Path, path: Path) -> np.ndarray:
+    """Coordinates from 0 to 1 are shares of the crop's width and height."""
+    if not joints.is_relative(pose):
+        return pose
+    if np.nanmin(pose[:, :2]) < _LEAST_RELATIVE:
+        raise PoseboxError(
+            f"{path}: the joints of {image.name} lie between -1 and 1. "
+            "They must be pixels, or shares from 0 to 1"
+        )
+    height, width = read_image(image).shape[:2]
+    return pose * (width, height, 1)
+
+
+def match_joints(path: Path, images: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
+    """N x 14 x 3 for the images, and a note of the rows that match none.
+
+    Of several people in a crop, the surest is taken.
+    """
+    found = _read_all(path)
+    matches = match_images([*found.images, *(row.image for row in found.rows)], images, path)
+    notes = unmatched_note((row.image for row in found.rows), matches, path)
+    covered = {index for indices in matches.values() for index in indices}
+    if missing := [image for index, image in enumerate(images) if index not in covered]:
+        problem = f"{path}: it has no joints for {some_of(image.name for image in missing)}"
+        raise PoseboxError(" ".join([f"{problem}, in {missing[0].parent}.", *notes]))
+    people: list[list[np.ndarray]] = [[np.full((len(lsp.JOINTS), 3), np.nan)] for _ in images]
+    for row, pose in zip(found.rows, _poses(found.rows, path), strict=True):
+        for index in matches.get(row.image, ()):
+            people[index].append(pose)
+    surest = (max(poses, key=lambda pose: np.nansum(pose[:, 2])) for poses in people)
+    pixels = [_in_pixels(pose, image, path) for pose, image in zip(surest, images, strict=True)]
+    return lsp.to_observer_centric(np.reshape(pixels, (-1, len(lsp.JOINTS), 3))), notes
 
 
 def read_joints(path: Path, images: Sequence[Path]) -> np.ndarray:
-    """N x 14 x 3 for the images, matched by name. Of several people in a crop, the surest is taken."""
-    found: dict[str, list[tuple[PurePath, Named]]] = defaultdict(list)
-    for file in joint_files(path):
-        below = file.parent.relative_to(path) if path.is_dir() else PurePath()
-        with reading(file, "joints", KeyError, TypeError, AttributeError, RecursionError):
-            for text, joints in (_from_json if file.suffix.lower() == ".json" else _from_csv)(file):
-                name = PurePath(*name_parts(below), *name_parts(text))
-                found[name.name].append((name, joints))
-    poses = []
-    for image in (PurePath(*name_parts(each)) for each in images):
-        entries = found.get(image.name) or found.get(image.stem, [])
-        if len({name for name, _ in entries}) > 1:  # then a name's folders matter
-            entries = [entry for entry in entries if _shared_folders(entry[0], image) >= 0]
-        if not entries:
-            raise PoseboxError(f"{path}: it has no joints for {image.name}, in {image.parent}")
-        best = max(entries, key=lambda e: (_shared_folders(e[0], image), sum(j[2] for j in e[1].values())))
-        poses.append(_to_lsp(best[1]))
-    return lsp.to_observer_centric(np.array(poses))
+    """N x 14 x 3 for the images, from a file that may cover others too."""
+    return match_joints(path, images)[0]

@@ -14,10 +14,12 @@ def _merge(rows: np.ndarray, squares: np.ndarray, start: int, found: np.ndarray)
     """Take a block's distances into one query's best so far, in place."""
     count = min(len(rows), len(found))
     bar = squares[-1] if np.isfinite(squares[-1]) else np.partition(found, count - 1)[count - 1]
-    if len(near := np.flatnonzero(found <= bar)):
+    near = np.flatnonzero(found <= bar)
+    if len(near):
         merged = np.concatenate([squares, found[near]])
         order = np.argsort(merged, kind="stable")[: len(rows)]
-        rows[:], squares[:] = np.concatenate([rows, start + near])[order], merged[order]
+        rows[:] = np.concatenate([rows, start + near])[order]
+        squares[:] = merged[order]
 
 
 def nearest(queries: Path, gallery: Path, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -26,8 +28,9 @@ def nearest(queries: Path, gallery: Path, count: int) -> tuple[np.ndarray, np.nd
         sought = len(file["features"])
     with open_features(gallery) as file:
         total, width = file["features"].shape
-    shape, step = (sought, min(count, total)), max(1, BLOCK_VALUES // width)
-    rows, squares = np.zeros(shape, int), np.full(shape, np.inf, np.float32)
+    step = max(1, BLOCK_VALUES // width)
+    rows = np.zeros((sought, min(count, total)), int)
+    squares = np.full(rows.shape, np.inf, np.float32)
     for first in range(0, sought, step):
         some = read_block(queries, slice(first, first + step))
         for start in range(0, total, step):

@@ -1,89 +1,71 @@
-"""`posebox estimate`'s work: each photo's poses, written out and drawn over it."""
+"""Photos with their poses drawn over them, in the `overlays` folder of `posebox estimate`."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from posebox.chunks import Arrays, in_chunks, job
-from posebox.engines.launch import rank
-from posebox.errors import PoseboxError
-from posebox.formats.files import stamps, write_json_list
-from posebox.formats.images import as_image, write_image
-from posebox.formats.model import digest_model
-from posebox.parallel import thread_map
-from posebox.pose.coco import write_coco
-from posebox.pose.estimator import PoseEstimator
-from posebox.pose.predictions import pose_entry
-from posebox.report.pictures import draw_overlay
+import cv2
+import numpy as np
 
-POSES, OVERLAYS = "poses.json", "overlays"
-CHUNK = 32
+from posebox.formats.files import partial_of, replacing, shortened
+from posebox.formats.images import rescale, scale_points
+from posebox.formats.outputs import JPEG_HEADER_BYTES, OVERLAY_COMMENT, is_overlay
+from posebox.pose.skeleton import Skeleton
 
-
-@dataclass
-class Tally:
-    """What became of the images."""
-
-    poses: int = 0
-    nobody: int = 0  # of those, the ones under the model's threshold
-    errors: list[str] = field(default_factory=list)
+Colour = tuple[int, int, int]
+MIDDLE = (60, 220, 250)  # of the torso and head
+RIGHT = (60, 90, 255)
+LEFT = (255, 170, 40)
+LONG_SIDES = (400, 1600)  # an overlay's least and greatest
+DOUBTFUL = 0.1  # a limb with an end under this confidence is thin
+_LONGEST_NAME = 255
 
 
-@dataclass(frozen=True)
-class Estimation:
-    """With `boxes`, only the images that have some are looked at."""
+def draw_line(canvas: np.ndarray, ends: np.ndarray, colour: Colour, width: int) -> None:
+    """A line with a black edge, which shows on any background."""
+    start, end = np.rint(ends).astype(int).tolist()
+    cv2.line(canvas, start, end, (0, 0, 0), width + 2, cv2.LINE_AA)
+    cv2.line(canvas, start, end, colour, width, cv2.LINE_AA)
 
-    estimator: PoseEstimator
-    images: Mapping[str, Path]
-    folder: Path
-    boxes: Mapping[str, list[list[float]]] | None = None
-    overlays: bool = True
 
-    def _one(self, name: str) -> str:
-        """An image's entries and errors, as JSON. A bad image or box costs only itself."""
-        model, entries, errors, drawn = self.estimator, [], [], []
-        try:
-            image = as_image(self.images[name])
-        except PoseboxError as error:
-            return json.dumps([[], [str(error)]])
-        for box in self.boxes[name] if self.boxes else [[]]:
-            try:
-                focus = model.focus_on(box, image) if box else None
-            except PoseboxError as error:
-                errors.append(f"{self.images[name]}: {error}")
-                continue
-            pose = model.estimate(image, focus)
-            entries.append(pose_entry(name, box or None, model.joint_names, pose, model.threshold))
-            drawn += [pose.keypoints] * entries[-1]["found"]
-        if self.overlays:
-            write_image(self.folder / OVERLAYS / f"{name}.jpg", draw_overlay(image, drawn, model.skeleton))
-        return json.dumps([entries, errors])
+def _colour(joint: str) -> Colour:
+    if joint.startswith("left"):
+        return LEFT
+    return RIGHT if joint.startswith("right") else MIDDLE
 
-    def _work(self, names: Sequence[str]) -> Arrays:
-        return {"images": [*thread_map(self._one, names)]}
 
-    def run(self, coco: bool = False) -> Tally:
-        """Write poses.json and the overlays. If it is stopped, the same call carries on."""
-        names = [name for name in self.images if not self.boxes or name in self.boxes]
-        model = [digest_model(self.estimator.folder), self.estimator.engine]
-        inputs = [model, names, stamps(self.images[name] for name in names), self.boxes, self.overlays]
+def draw_overlay(image: np.ndarray, poses: Sequence[np.ndarray], skeleton: Skeleton) -> np.ndarray:
+    """A photo, at a size to look at, with each pose's tree."""
+    long_side = max(image.shape[:2])
+    canvas, factors = rescale(image, np.clip(long_side, *LONG_SIDES) / long_side)
+    for keypoints in poses:
+        joints = scale_points(keypoints[:, :2], factors)
+        width = int(np.clip(np.ptp(joints, axis=0).max() / 90, 2, 8))
+        for ends in skeleton.limbs:
+            is_sure = keypoints[ends, 2].min() >= DOUBTFUL
+            draw_line(canvas, joints[ends], _colour(skeleton.joints[ends[1]]), width if is_sure else 1)
+    return canvas
 
-        def entries(tally: Tally, pieces: Iterator[Arrays]) -> Iterator[dict[str, Any]]:
-            for piece in pieces:
-                for found, errors in map(json.loads, piece["images"]):
-                    tally.errors += errors
-                    tally.poses += len(found)
-                    tally.nobody += sum(not entry["found"] for entry in found)
-                    yield from found
 
-        with job(self.folder / POSES, inputs) as scratch:
-            pieces, tally = partial(in_chunks, scratch, "photos", names, self._work, CHUNK), Tally()
-            found = pieces()
-            if not rank():
-                write_json_list(self.folder / POSES, entries(tally, found))
-            if coco and not rank():
-                write_coco(self.folder, list(self.images), entries(Tally(), pieces()))
-        return tally
+def overlay_path(folder: Path, name: str) -> Path:
+    """Where the overlay of the image of this name goes."""
+    path = folder / f"{name}.jpg"
+    return path.with_name(shortened(path.name, _LONGEST_NAME))
+
+
+def write_overlay(path: Path, overlay: np.ndarray) -> None:
+    """Write a JPEG with the comment by which it is known for ours."""
+    data = cv2.imencode(".jpg", overlay)[1].tobytes()
+    with replacing(path) as partial:
+        partial.write_bytes(data[:JPEG_HEADER_BYTES] + OVERLAY_COMMENT + data[JPEG_HEADER_BYTES:])
+
+
+def remove_other_overlays(folder: Path, keep: Collection[Path]) -> None:
+    """Remove earlier runs' overlays, whole or half written, and the folders that this leaves empty."""
+    for path in list(folder.rglob("*")):
+        if path in keep or not (partial_of(path.name).endswith(".jpg") or is_overlay(path)):
+            continue
+        path.unlink()
+        with suppress(OSError):  # at the first folder that is not empty
+            for above in path.relative_to(folder.parent).parents[:-1]:
+                (folder.parent / above).rmdir()
