@@ -1,5 +1,6 @@
 """MATLAB files, in which the benchmarks ship their labels."""
 
+import faulthandler
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent import futures
@@ -25,7 +26,10 @@ def _load_apart(path: Path) -> dict:
     """`_load` in a process of its own, since some damage to a file crashes scipy's reader."""
     import scipy.io  # noqa: F401, so that a forked process has it already
 
-    with futures.ProcessPoolExecutor(1) as pool, reading(path, "a MATLAB file"):
+    with (
+        futures.ProcessPoolExecutor(1, initializer=faulthandler.disable) as pool,
+        reading(path, "a MATLAB file"),
+    ):
         try:
             return pool.submit(_load, path, squeeze_me=True).result()
         except (futures.BrokenExecutor, ArithmeticError, NameError) as error:
