@@ -88,5 +88,5 @@ def test_the_bounds_lose_nothing_that_the_textbook_finds(monkeypatch, seed):
     decoder, expected = Decoder(graph), TextbookDecoder(graph).decode(maps)[0]
     score, pose = decoder.decode(maps)
     assert [score, graph.features(maps, pose) @ graph.weights] == pytest.approx([expected] * 2, rel=1e-5)
-    assert decoder.beat(maps, score + 1e-3) is None
-    assert decoder.beat(maps, score - 1e-3)[0] == score
+    assert decoder.decode_above(maps, score + 1e-3) is None
+    assert decoder.decode_above(maps, score - 1e-3)[0] == score

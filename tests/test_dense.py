@@ -10,8 +10,8 @@ from posebox.pose import dense
 from posebox.pose.crops import CropSampler, FrameSampler
 from posebox.pose.photos import Photo
 from posebox.pose.relations import assign_types
-from posebox.pose.search import refine, score_level
-from posebox.pose.settings import Augmentation, Crops, Frame
+from posebox.pose.search import Searcher, refine
+from posebox.pose.settings import Augmentation, Crops, Frame, Search
 from posebox.pose.skeleton import FULL_BODY, NECK
 
 PLAIN = Crops(lighting=0, blur=0, clutter=0, occluders=0, shift=0.1)
@@ -76,7 +76,12 @@ def blob_finder():
     )
     weights = {"parts": [np.zeros((26, 3, 4, 4), "f4")], "types": [np.zeros((100, 3, 8, 8), "f4")]}
     weights["parts"][0][:, 0], weights["types"][0][50:, 0] = 1 / 16, 1
-    return dense.DenseScorer(net, weights, FULL_BODY, 2, "torch")
+    return dense.DenseScorer(net, weights, FULL_BODY, 2, "onnx")
+
+
+def maps_of(scorer, photo, flip, neck=None):
+    (level,) = Searcher(scorer, None, Search(flip=flip)).levels([photo], neck)
+    return level.maps
 
 
 @pytest.mark.parametrize("width", [40, 41, 42, 43])
@@ -84,7 +89,7 @@ def blob_finder():
 def test_a_cell_is_where_it_says_it_is(blob_finder, width, flip):
     image = np.full((30, width, 3), dense.GREY, np.uint8)
     image[10:14, 18:22] = 255
-    maps = score_level(blob_finder, Photo.of(image, 1), flip).maps
+    maps = maps_of(blob_finder, Photo.of(image, 1), flip)
     y, x = np.unravel_index(maps.unary[5].argmax(), maps.unary[5].shape)
     assert blob_finder.to_pixels(np.array([x, y])).tolist() == [19.5, 11.5]
     assert (maps.unary[5] > -0.6).sum() == 1
@@ -93,7 +98,7 @@ def test_a_cell_is_where_it_says_it_is(blob_finder, width, flip):
 
 def test_the_neck_is_held_to_its_box(blob_finder):
     photo = Photo.of(np.zeros((200, 200, 3), np.uint8), 0.5, (40, 40, 199, 199))
-    y, x = np.nonzero(score_level(blob_finder, photo, False, (80, 96, 120, 104)).maps.unary[NECK] > -100)
+    y, x = np.nonzero(maps_of(blob_finder, photo, False, (80, 96, 120, 104)).unary[NECK] > -100)
     points = photo.restore(blob_finder.to_pixels(np.column_stack([x, y])))
     assert [*points.min(0), *points.max(0)] == pytest.approx([80, 96, 120, 104], abs=4)
 

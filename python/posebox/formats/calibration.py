@@ -30,6 +30,7 @@ class Calibration(Struct, frozen=True, kw_only=True):
     """The ranges of one net with one set of weights, whose fingerprint is `net`."""
 
     net: str
+    early_exit: bool = False  # see Runtime
     check: Check | None = None
     ranges: Ranges
 
@@ -38,9 +39,11 @@ def _digest_net(folder: Path) -> str:
     return digest_files([folder / NET, weights_file(folder)])
 
 
-def write_calibration(folder: Path, ranges: Ranges, check: Check | None = None) -> None:
+def write_calibration(
+    folder: Path, ranges: Ranges, check: Check | None = None, early_exit: bool = False
+) -> None:
     """Keep the ranges with the model in a folder."""
-    calibration = Calibration(net=_digest_net(folder), check=check, ranges=ranges)
+    calibration = Calibration(net=_digest_net(folder), early_exit=early_exit, check=check, ranges=ranges)
     write_record(folder / CALIBRATION, to_builtins(calibration))
 
 

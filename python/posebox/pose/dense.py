@@ -1,11 +1,13 @@
 """Dense nets, whose two heads give Eq. 5 and Eq. 6 for a whole image at once."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from posebox.engines.net import Net
+from posebox.engines.runtime import Runtime
 from posebox.formats import netspec
 from posebox.formats.images import Size
 from posebox.formats.prototxt import Message
@@ -15,7 +17,7 @@ from posebox.pose.skeleton import Skeleton
 
 IMAGE, PART_TARGETS, TYPE_TARGETS = "image", "part_targets", "type_targets"  # the inputs
 PARTS, TYPES, BY_TYPE = "parts", "types", "by_type"  # the layers whose sizes follow the skeleton
-TRANSFORM = netspec.Transform((103.53, 116.28, 123.675), 0.017)
+TRANSFORM = netspec.Transform((103.53, 116.28, 123.675), 0.017)  # what training applies
 GREY = (104, 116, 124)  # what lies beyond an image
 
 
@@ -26,7 +28,9 @@ def is_dense(net: Message) -> bool:
 
 def fit_heads(net: Message, skeleton: Skeleton, types: int) -> Message:
     """A copy of a dense net whose heads and targets are as wide as a skeleton needs."""
-    net, parts, edges = net.copy(), len(skeleton.parts), len(skeleton.edges)
+    net = net.copy()
+    parts = len(skeleton.parts)
+    edges = len(skeleton.edges)
     widths = {PARTS: parts, TYPES: types * edges, BY_TYPE: types, PART_TARGETS: parts, TYPE_TARGETS: edges}
     for layer in net.all("layer"):
         name = layer.get("name")
@@ -34,14 +38,16 @@ def fit_heads(net: Message, skeleton: Skeleton, types: int) -> Message:
             layer.child("convolution_param").set("num_output", widths[name])
         shapes = dict(zip(layer.all("top"), layer.child("input_param").all("shape"), strict=False))
         for blob, shape in (shapes | {name: layer.child("reshape_param").child("shape")}).items():
-            if blob in widths and len(dims := shape.all("dim")) > 1:
+            dims = shape.all("dim")
+            if blob in widths and len(dims) > 1:
                 shape.set("dim", dims[0], widths[blob], *dims[2:])
     return net
 
 
 def input_sizes(train: Message) -> dict[str, Size]:
     """The size of the crop, and of each target."""
-    shapes, names = netspec.input_shapes(train), (IMAGE, PART_TARGETS, TYPE_TARGETS)
+    shapes = netspec.input_shapes(train)
+    names = (IMAGE, PART_TARGETS, TYPE_TARGETS)
     if set(shapes) != set(names) or any(len(shape) != 4 for shape in shapes.values()):
         train.fail(f"a dense net trains on three inputs of four axes: {', '.join(names)}")
     return {name: (shapes[name][3], shapes[name][2]) for name in names}
@@ -56,38 +62,50 @@ class DenseScorer(Scorer):
     """Runs a dense net over an image."""
 
     def __init__(
-        self, deploy: Message, weights: Weights, skeleton: Skeleton, types: int, engine: str
+        self,
+        deploy: Message,
+        weights: Weights | Path,
+        skeleton: Skeleton,
+        types: int,
+        engine: str | Runtime,
+        transform: netspec.Transform = TRANSFORM,
     ) -> None:
-        self.skeleton, self.types, self.net = skeleton, types, Net(deploy, weights, engine).require_weights()
+        self.skeleton = skeleton
+        self.types = types
+        self.transform = transform
+        self.net = Net(deploy, weights, engine).require_weights()
         shapes = self.net.blob_shapes
         if (shapes[PARTS][1], shapes[TYPES][1]) != (len(skeleton.parts), types * len(skeleton.edges)):
             deploy.fail(f"its heads do not fit {len(skeleton.parts)} parts and {types} types")
         strides = {name: shapes[IMAGE][2] // shape[2] for name, shape in shapes.items() if len(shape) == 4}
-        self.stride, self._type_stride = strides[PARTS], strides[TYPES]
+        self.stride = strides[PARTS]
+        self._type_stride = strides[TYPES]
         self.side = max(strides.values())  # the net's input is padded to a multiple of this
 
-    def _run(self, images: Sequence[np.ndarray], related: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each image's unary terms, and the IDPR terms of the first `related` of them."""
-        stride, size, near = self.stride, np.array(images[0].shape[:2]), margin(self.stride)
-        bottom, right = (near + -(size + 2 * near) % self.side).tolist()
+    def _heads(self, images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        near = margin(self.stride)
+        bottom, right = (near + -(length + 2 * near) % self.side for length in images[0].shape[:2])
         padded = [
             cv2.copyMakeBorder(each, near, bottom, near, right, cv2.BORDER_CONSTANT, value=GREY)
             for each in images
         ]
-        heads = self.net.forward(
-            [PARTS, TYPES] if related else [PARTS], **{IMAGE: TRANSFORM(np.array(padded))}
-        )
-        rows, columns = (1 + np.arange(length // stride + 1) for length in size)
-        logits = heads[PARTS].take(rows, 2).take(columns, 3)
-        unary = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))  # the sigmoid's logarithm
+        return self.net.forward([PARTS, TYPES], **{IMAGE: self.transform(np.array(padded))})
+
+    def _run(self, images: Sequence[np.ndarray], related: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's unary terms, and the IDPR terms of the first `related` of them."""
+        heads = self._heads(images)
+        # The net's first row and column lie in the padding.
+        rows, columns = (slice(1, length // self.stride + 2) for length in images[0].shape[:2])
+        logits = np.ascontiguousarray(heads[PARTS][:, :, rows, columns])
+        unary = np.minimum(logits, 0) - np.log(1 + np.exp(-np.abs(logits)))  # the sigmoid's logarithm
         if not related:
             return unary, np.empty(0)
-        idpr = heads[TYPES][:related].reshape(related, self.types, -1, *heads[TYPES].shape[2:])
+        height, width = heads[TYPES].shape[2:]
+        idpr = heads[TYPES][:related].reshape(related, self.types, -1, height * width)
         idpr -= idpr.max(1, keepdims=True)
-        idpr = (idpr - np.log(np.exp(idpr).sum(1, keepdims=True))).swapaxes(1, 2)
-        for axis, cells in ((4, columns), (3, rows)):
-            idpr = idpr.take(cells * stride // self._type_stride, axis)
-        return unary, idpr
+        idpr -= np.log(np.exp(idpr).sum(1, keepdims=True))
+        y, x = (cells * self.stride // self._type_stride for cells in np.ogrid[rows, columns])
+        return unary, idpr.swapaxes(1, 2).take(y * width + x, axis=3, mode="clip")
 
     def unary(self, image: np.ndarray) -> np.ndarray:
         return self._run([image], 0)[0][0]

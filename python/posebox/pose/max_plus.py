@@ -1,28 +1,23 @@
-"""The compiled loops of the tree decoder.
+"""The tree decoder's three passes, as compiled loops."""
 
-The T x T pairs of types of an edge lie along the last axis of the arrays here, as lanes: lane T * s + t has
-type s at the parent and type t at the child. The processor then takes many pairs in each instruction.
-"""
-
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
 
-_compiled = njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})
+from posebox.pose.problem import Problem
+
 IMPOSSIBLE = np.float32(-1e30)
 
 
-class Problem(NamedTuple):
-    """Eq. 3 on one level. Child k has the edges 2k-2, from its parent, and 2k-1, back to it."""
-
-    parents: np.ndarray
-    unary: np.ndarray  # parts x rows x columns, already weighted
-    idpr: np.ndarray  # edges x T x rows x columns, to be multiplied by
-    weights: np.ndarray  # edges, and added to
-    priors: np.ndarray  # edges x T
-    gain_x: np.ndarray  # (parts - 1) x steps from parent to child, the most negative first, x lanes
-    gain_y: np.ndarray
+def _compiled(function: Callable[..., Any]) -> Any:
+    """The machine code is kept on disk for the next process, if there is a folder that can be written."""
+    options: dict[str, Any] = {"nogil": True, "fastmath": {"nnan", "nsz"}}
+    try:
+        return njit(function, cache=True, **options)
+    except RuntimeError:  # numba has found none
+        return njit(function, **options)
 
 
 @_compiled
@@ -30,7 +25,8 @@ def _sweep(
     scores: np.ndarray, sources: np.ndarray, gains: np.ndarray, targets: np.ndarray, best: np.ndarray
 ) -> None:
     """best[i] = the maximum over j of scores[j] plus the gain of the step from targets[i] to sources[j]."""
-    last, lanes = len(sources) - 1, gains.shape[1]
+    last = len(sources) - 1
+    lanes = gains.shape[1]
     for i, target in enumerate(targets):
         shift = len(gains) // 2 - target
         for k in range(lanes):
@@ -50,12 +46,16 @@ def _sweep(
 def subtree_scores(problem: Problem, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Eq. 7, with each part held to its marked rows and columns: a sweep along rows, then down columns."""
     parents, unary, idpr, weights, priors, gain_x, gain_y = problem
-    subtree, types, lanes = unary.copy(), idpr.shape[1], gain_x.shape[2]
+    subtree = unary.copy()
+    types = idpr.shape[1]
+    lanes = gain_x.shape[2]
     for child in range(len(parents) - 1, 0, -1):
-        parent, down, up = parents[child], 2 * child - 2, 2 * child - 1
+        parent = parents[child]
+        down, up = 2 * child - 2, 2 * child - 1
         ys, xs = np.flatnonzero(rows[child]), np.flatnonzero(columns[child])
         to_ys, to_xs = np.flatnonzero(rows[parent]), np.flatnonzero(columns[parent])
-        row, swept = np.zeros((len(xs), lanes), np.float32), np.empty((len(to_xs), lanes), np.float32)
+        row = np.zeros((len(xs), lanes), np.float32)
+        swept = np.empty((len(to_xs), lanes), np.float32)
         by_column = np.empty((len(to_xs), len(ys), lanes), np.float32)
         for j, y in enumerate(ys):
             for i, x in enumerate(xs):
@@ -87,26 +87,33 @@ def backtrack(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each part's cell and each edge's type, below the root's cell. It needs no maps of arg-maxima."""
     parents, unary, idpr, weights, priors, gain_x, gain_y = problem
-    (parts, height, width), types = unary.shape, idpr.shape[1]
-    cells, chosen = np.zeros((parts, 2), np.int64), np.zeros(len(idpr), np.int64)
+    parts, _, width = unary.shape
+    types = idpr.shape[1]
+    cells = np.zeros((parts, 2), np.int64)
+    chosen = np.zeros(len(idpr), np.int64)
+    no_x, no_y = gain_x.shape[1] // 2, gain_y.shape[1] // 2  # where the step of 0 is
     cells[0, 1], cells[0, 0] = divmod(root, width)
     for child in range(1, parts):
-        (x, y), down, up = cells[parents[child]], 2 * child - 2, 2 * child - 1
+        x, y = cells[parents[child]]
+        down, up = 2 * child - 2, 2 * child - 1
         at_parent = weights[down] * idpr[down, :, y, x] + priors[down]
-        best, ceiling, xs = -np.inf, at_parent.max(), np.flatnonzero(columns[child])
-        reach = np.array([gain_x[child - 1, u - x + width - 1, : types * types].max() for u in xs])
+        best = -np.inf
+        ceiling = at_parent.max()
+        xs = np.flatnonzero(columns[child])
+        reach = np.array([gain_x[child - 1, u - x + no_x, : types * types].max() for u in xs])
         for v in np.flatnonzero(rows[child]):
-            along = gain_y[child - 1, v - y + height - 1]
+            along = gain_y[child - 1, v - y + no_y]
             bound = ceiling + along[: types * types].max()
             for i, u in enumerate(xs):
-                across = gain_x[child - 1, u - x + width - 1]
+                across = gain_x[child - 1, u - x + no_x]
                 for t in range(types):
                     own = subtree[child, v, u] + (weights[up] * idpr[up, t, v, u] + priors[up, t])
                     if own + bound + reach[i] > best:  # else no type at the parent can make this one win
                         for s in range(types):
                             score = own + at_parent[s] + along[s * types + t] + across[s * types + t]
                             if score > best:
-                                best, chosen[down], chosen[up] = score, s, t
+                                best = score
+                                chosen[down], chosen[up] = s, t
                                 cells[child, 0], cells[child, 1] = u, v
     return cells, chosen
 
@@ -118,7 +125,7 @@ def _spread_down(scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
     best = np.full((count, lanes), IMPOSSIBLE)
     for i in range(count):
         for j in range(count):
-            gain = gains[j - i + count - 1]
+            gain = gains[j - i + len(gains) // 2]
             for k in range(lanes):
                 best[i, k] = max(best[i, k], scores[j, k] + gain)
     return np.ascontiguousarray(best.T)
@@ -132,11 +139,14 @@ def upper_bounds(problem: Problem, top_x: np.ndarray, top_y: np.ndarray, floor: 
     such gains. If the root's show that no pose beats `floor`, the others' are left unfinished.
     """
     parents, unary, idpr, weights, priors, _, _ = problem
-    bounds, messages = unary.copy(), np.empty_like(unary)
+    bounds = unary.copy()
+    messages = np.empty_like(unary)
     for edge in range(len(idpr)):
         best = np.full(unary[0].size, IMPOSSIBLE)
         for t in range(idpr.shape[1]):
-            terms, weight, prior = idpr[edge, t].ravel(), weights[edge], priors[edge, t]
+            terms = idpr[edge, t].ravel()
+            weight = weights[edge]
+            prior = priors[edge, t]
             for cell in range(len(best)):
                 best[cell] = max(best[cell], weight * terms[cell] + prior)
         bounds[edge // 2 + 1 if edge % 2 else parents[edge // 2 + 1]] += best.reshape(unary[0].shape)

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posebox.datasets.records import Box
-from posebox.pose.decoder import Decoder
+from posebox.datasets.records import Box, Focus
+from posebox.errors import PoseboxError
+from posebox.pose.decoder import NOT_FINITE
 from posebox.pose.photos import Photo
-from posebox.pose.score_maps import Scorer
-from posebox.pose.search import Pose, bar_neck, best_pose, score_level
-from posebox.pose.settings import Search
+from posebox.pose.search import WHOLE_IMAGE, Pose, Searcher, bar_neck, highest
 
 LARGEST, SMALLEST = 1.1, 1 / 6  # a person's height, as a share of the image's long side
 LEAST_PIXELS = 60
@@ -25,7 +24,7 @@ class Sighting(NamedTuple):
     """A rough pose, in the image's pixels."""
 
     score: float
-    height: float  # that of the person looked for
+    scale: float  # the factor that the image was resized by
     parts: np.ndarray
 
 
@@ -40,46 +39,46 @@ def heights(long_side: float) -> list[float]:
 class ScaleSearch:
     """It stops at the first pose that scores `sure`, so of several people it prefers the largest."""
 
-    scorer: Scorer
-    decoder: Decoder
-    settings: Search
+    searcher: Searcher
     person_height: float  # in the net's pixels
     sure: float
 
-    def _glance(self, image: np.ndarray, height: float, neck: Box | None) -> Sighting:
-        photo = Photo.of(image, self.person_height / height)
-        score, cells = self.decoder.sketch(
-            bar_neck(self.scorer.unary(photo.pixels), self.scorer, photo, neck)
-        )
-        return Sighting(score, height, photo.restore(self.scorer.to_pixels(cells)))
+    def scales(self, image: np.ndarray, focus: Focus) -> list[float]:
+        """The factors that the rough looks resize by."""
+        long_side = max(Photo.cut(image, focus.window)[0].shape[:2])
+        return [self.person_height / height for height in heights(long_side)]
+
+    def _glance(self, image: np.ndarray, scale: float, neck: Box | None) -> Sighting:
+        scorer = self.searcher.scorer
+        photo = Photo.of(image, scale)
+        score, cells = self.searcher.decoder.sketch(bar_neck(scorer.unary(photo.pixels), scorer, photo, neck))
+        return Sighting(score, scale, photo.restore(scorer.to_pixels(cells)))
 
     def _promising(self, image: np.ndarray, neck: Box | None) -> Iterator[Sighting]:
         """The sightings that are better than the next one, and than all before them."""
-        sightings, record = (
-            (self._glance(image, each, neck) for each in heights(max(image.shape[:2]))),
-            -np.inf,
-        )
+        sightings = (self._glance(image, scale, neck) for scale in self.scales(image, WHOLE_IMAGE))
+        best = -np.inf
         for sighting, following in pairwise(chain(sightings, [None])):
-            if sighting and sighting.score > max(record, following.score if following else -np.inf):
-                record = sighting.score
+            if sighting and sighting.score > max(best, following.score if following else -np.inf):
+                best = sighting.score
                 yield sighting
 
     def _inspect(self, image: np.ndarray, sighting: Sighting, neck: Box | None) -> Pose:
-        margin, scale = MARGIN * sighting.height, self.person_height / sighting.height
+        margin = MARGIN * self.person_height / sighting.scale
         window = (*sighting.parts.min(0) - margin, *sighting.parts.max(0) + margin)
-        photos = (Photo.of(image, scale * each, window) for each in CLOSE)
-        levels = (score_level(self.scorer, photo, self.settings.flip, neck) for photo in photos)
-        return best_pose(self.decoder, self.scorer, levels, self.settings.refine)
+        photos = (Photo.of(image, sighting.scale * each, window) for each in CLOSE)
+        return self.searcher.best_pose(self.searcher.levels(photos, neck))
 
-    def __call__(self, image: np.ndarray, window: Box | None = None, neck: Box | None = None) -> Pose:
-        """The best pose in an image or a window of it."""
-        long_side = max(Photo.cut(image, window)[0].shape[:2])
-        whole = Photo.of(image, min(1, CLOSE[2] * self.person_height / heights(long_side)[-1]), window)
-        neck = neck and tuple(whole.locate(np.reshape(neck, (2, 2))).ravel())
+    def __call__(self, image: np.ndarray, focus: Focus) -> Pose:
+        """The best pose in an image, or in the window of it that is in focus."""
+        whole = Photo.of(image, min(1, CLOSE[2] * self.scales(image, focus)[-1]), focus.window)
+        neck = focus.neck and tuple(whole.locate(np.reshape(focus.neck, (2, 2))).ravel())
         poses = []
         for sighting in self._promising(whole.pixels, neck):
             poses.append(self._inspect(whole.pixels, sighting, neck))
             if poses[-1].score >= self.sure:
                 break
-        keypoints, score = max(poses, key=lambda pose: pose.score)
+        if not poses:
+            raise PoseboxError(NOT_FINITE)
+        keypoints, score = highest(poses)
         return Pose(np.column_stack([whole.restore(keypoints[:, :2]), keypoints[:, 2]]), score)

@@ -1,7 +1,7 @@
 """The image dependent terms at every cell of an image: Eq. 5 and Eq. 6."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -39,6 +39,10 @@ class Scorer(ABC):
         """Those of several images of one size."""
         return [*map(self, images)]
 
+    def levels(self, images: Iterable[np.ndarray]) -> Iterator[ScoreMaps]:
+        """Those of images of any sizes, such as a pyramid's levels. A net may share work among them."""
+        return map(self, images)
+
     def to_pixels(self, cells: np.ndarray) -> np.ndarray:
         """The centres of cells."""
         return cells * self.stride - (1 - self.side % 2) / 2
@@ -51,12 +55,19 @@ class Scorer(ABC):
         """An image's score maps, and the unary terms of another of its size."""
         return self(image), self(twin).unary
 
-    def both_ways(self, image: np.ndarray) -> ScoreMaps:
-        """The score maps, with the unary terms averaged with those of the mirror image."""
-        spare = (self.side % 2 - image.shape[1]) % self.stride  # so that flipping takes cells to cells
-        image = cv2.copyMakeBorder(image, 0, 0, 0, spare, cv2.BORDER_REPLICATE)
-        maps, flipped = self._with_twin(image, cv2.flip(image, 1))
+    def widened(self, image: np.ndarray) -> np.ndarray:
+        """The image, with its last column repeated until flipping it takes cells to cells."""
+        spare = (self.side % 2 - image.shape[1]) % self.stride
+        return cv2.copyMakeBorder(image, 0, 0, 0, spare, cv2.BORDER_REPLICATE)
+
+    def average_in(self, maps: ScoreMaps, flipped: np.ndarray) -> ScoreMaps:
+        """Average a widened image's unary terms, in place, with those of its mirror image."""
         mirrored = flipped[..., ::-1]
         for part, twin in self.skeleton.mirrored_parts.items():
             maps.unary[part] = (maps.unary[part] + mirrored[twin]) / 2
         return maps
+
+    def both_ways(self, image: np.ndarray) -> ScoreMaps:
+        """The score maps, with the unary terms averaged with those of the mirror image."""
+        image = self.widened(image)
+        return self.average_in(*self._with_twin(image, cv2.flip(image, 1)))

@@ -1,17 +1,21 @@
 """An image's score maps at several scales, and the best pose over them."""
 
-from collections.abc import Iterable
-from itertools import count, islice, takewhile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, islice, takewhile, tee
 from typing import NamedTuple
 
 import numpy as np
 
-from posebox.datasets.records import Box
+from posebox.datasets.records import Box, Focus
 from posebox.pose.decoder import Decoder
 from posebox.pose.photos import Photo
 from posebox.pose.score_maps import BARRED, ScoreMaps, Scorer
 from posebox.pose.settings import Search
 from posebox.pose.skeleton import NECK
+
+WHOLE_IMAGE = Focus(window=(), length=0)
+_NEIGHBOURS = np.array([(-1, 0), (0, -1), (0, 0), (1, 0), (0, 1)])  # x and y: before, at and after a cell
 
 
 class Pose(NamedTuple):
@@ -50,20 +54,13 @@ def bar_neck(unary: np.ndarray, scorer: Scorer, photo: Photo, neck: Box | None) 
     return unary
 
 
-def score_level(scorer: Scorer, photo: Photo, flip: bool, neck: Box | None = None) -> Level:
-    """Run the net."""
-    maps = scorer.both_ways(photo.pixels) if flip else scorer(photo.pixels)
-    bar_neck(maps.unary, scorer, photo, neck)
-    return Level(photo, maps)
-
-
 def refine(unary: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Move each part, within its cell, to the top of a parabola through its log-probability on each axis."""
-    padded, parts = np.pad(unary, [(0, 0), (1, 1), (1, 1)], "reflect"), np.arange(len(cells))[:, None]
-    x, y = cells.T[..., None] + 1
-    before, own, after = (
-        padded[parts, y + step * np.array([0, 1]), x + step * np.array([1, 0])] for step in (-1, 0, 1)
-    )
+    last = np.subtract(unary.shape[:0:-1], 1)
+    places = np.abs(last - np.abs(last - np.abs(cells[:, None] + _NEIGHBOURS)))  # reflected at the borders
+    places = np.minimum(places, last)  # for an axis of one cell
+    values = unary[np.arange(len(cells))[:, None], places[..., 1], places[..., 0]]
+    before, own, after = values[:, :2], values[:, 2:3], values[:, 3:]
     return cells + np.clip((after - before) / np.maximum(2 * (2 * own - before - after), 1e-6), -0.5, 0.5)
 
 
@@ -73,10 +70,39 @@ def best_pose(decoder: Decoder, scorer: Scorer, levels: Iterable[Level], refined
     photo, maps = next(levels)
     score, pose = decoder.decode(decoder.graph.select_terms(maps))
     for level in levels:
-        if better := decoder.beat(decoder.graph.select_terms(level.maps), score):
-            (photo, maps), (score, pose) = level, better
+        better = decoder.decode_above(decoder.graph.select_terms(level.maps), score)
+        if better:
+            photo, maps = level
+            score, pose = better
     parts = scorer.skeleton.joint_parts
     cells = pose.cells[parts]
     confidence = np.exp(np.minimum(maps.unary[parts, cells[:, 1], cells[:, 0]], 0))
     points = photo.restore(scorer.to_pixels(refine(maps.unary[parts], cells) if refined else cells))
     return Pose(np.column_stack([points, confidence]), score)
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """What every way of searching needs: a net's scorer, the graph's decoder, and the model's settings."""
+
+    scorer: Scorer
+    decoder: Decoder
+    settings: Search
+
+    def levels(self, photos: Iterable[Photo], neck: Box | None = None) -> Iterator[Level]:
+        """Run the net on each photo, as the level is asked for."""
+        photos, again = tee(photos)
+        images = (photo.pixels for photo in again)
+        scored = map(self.scorer.both_ways, images) if self.settings.flip else self.scorer.levels(images)
+        for photo, maps in zip(photos, scored, strict=True):
+            bar_neck(maps.unary, self.scorer, photo, neck)
+            yield Level(photo, maps)
+
+    def best_pose(self, levels: Iterable[Level]) -> Pose:
+        """The pose with the highest score on any one level."""
+        return best_pose(self.decoder, self.scorer, levels, self.settings.refine)
+
+
+def highest(poses: Iterable[Pose]) -> Pose:
+    """The pose with the highest score."""
+    return max(poses, key=lambda pose: pose.score)

@@ -42,32 +42,50 @@ _LIMBS = {
     "upper_leg": ("hip", "knee"),
     "lower_leg": ("knee", "ankle"),
 }
-_TORSO = ("left_shoulder", "right_shoulder", "right_hip", "left_hip")
+# The parts that are rectangles, each with the joints at its two ends
+_STICKS = {"head": ("head_top", "neck")} | {
+    f"{side}_{limb}": (f"{side}_{start}", f"{side}_{end}")
+    for side in ("left", "right")
+    for limb, (start, end) in _LIMBS.items()
+}
+_STICK_ENDS = np.array([[*map(JOINTS.index, ends)] for ends in _STICKS.values()])
+_LEFT = np.array([index for index, name in enumerate(JOINTS) if name.startswith("left")])
+_RIGHT = np.array([JOINTS.index(JOINTS[index].replace("left", "right")) for index in _LEFT])
+_NEXT_CORNER = np.array([1, 2, 3, 0])
+_TORSO = np.array([*map(JOINTS.index, ("left_shoulder", "right_shoulder", "right_hip", "left_hip"))])
 _TORSO_MARGINS = np.array([(-5, -5), (5, -5), (10, 0), (-10, 10)])  # the authors', uneven as they are
 _DISTURBANCE = 4  # pixels, at most
 
 
-def _by_image_side(keypoints: np.ndarray) -> dict[str, np.ndarray]:
-    joints = dict(zip(JOINTS, keypoints, strict=True))
-    for name in ("shoulder", "elbow", "wrist", "hip", "knee", "ankle"):
-        pair = sorted((joints[f"right_{name}"], joints[f"left_{name}"]), key=lambda joint: joint[0])
-        joints[f"left_{name}"], joints[f"right_{name}"] = pair
+def _by_image_side(keypoints: np.ndarray) -> np.ndarray:
+    """The joints, with each pair's left one being that with the smaller x."""
+    swapped = keypoints[_RIGHT, 0] <= keypoints[_LEFT, 0]
+    joints = keypoints.copy()
+    joints[_LEFT[swapped]] = keypoints[_RIGHT[swapped]]
+    joints[_RIGHT[swapped]] = keypoints[_LEFT[swapped]]
     return joints
 
 
-def _rectangle(start: np.ndarray, end: np.ndarray, width: float) -> np.ndarray:
-    """Corners clockwise from the top left, with `start` on top. A limb of no length points down."""
-    along = end - start if np.hypot(*(end - start)) >= 1 else np.array([0.0, 1.0])
-    across = np.array([along[1], -along[0]]) * width / 2 / np.hypot(*along)
-    across *= -1 if across[0] < 0 else 1
-    return np.array([start - across, start + across, start + along + across, start + along - across])
+def _disturbed(parts: np.ndarray, noise: np.ndarray, threshold: float) -> np.ndarray:
+    """From ... x joints x (x, y, confidence) to their points, moved where a part's mean confidence is low."""
+    doubtful = parts[..., 2:].mean(-2, keepdims=True) < threshold
+    return parts[..., :2] + np.where(doubtful, noise, 0)
+
+
+def _rectangles(starts: np.ndarray, ends: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Each one's corners clockwise from the top left, with its start on top. One of no length points down."""
+    along = ends - starts
+    along[np.hypot(*along.T) < 1] = (0, 1)
+    across = along[:, ::-1] * (1, -1) * widths[:, None] / 2 / np.hypot(*along.T)[:, None]
+    across[across[:, 0] < 0] *= -1
+    return np.stack([starts - across, starts + across, starts + along + across, starts + along - across], 1)
 
 
 def _is_convex(quad: np.ndarray) -> bool:
-    edges = np.roll(quad, -1, axis=0) - quad
-    following = np.roll(edges, -1, axis=0)
+    edges = quad[_NEXT_CORNER] - quad
+    following = edges[_NEXT_CORNER]
     turns = edges[:, 0] * following[:, 1] - edges[:, 1] * following[:, 0]
-    return bool((turns > 1).all() or (turns < -1).all())
+    return bool(turns.min() > 1 or turns.max() < -1)
 
 
 def _torso(corners: np.ndarray) -> np.ndarray:
@@ -75,31 +93,23 @@ def _torso(corners: np.ndarray) -> np.ndarray:
     quad = corners + _TORSO_MARGINS
     if _is_convex(quad):
         return quad
-    (left, top), (right, bottom) = quad.min(0), quad.max(0) + 1
+    left, top = quad.min(0)
+    right, bottom = quad.max(0) + 1
     return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
 
 
 def part_quads(keypoints: np.ndarray, settings: Box, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """The four corners of all ten parts, from 14 x (x, y, confidence) in FRAME's pixels."""
     joints = _by_image_side(keypoints)
-
-    def points(*names: str) -> np.ndarray:
-        """A part's joints, disturbed if their mean confidence is low."""
-        chosen = np.array([joints[name] for name in names])
-        noise = rng.uniform(-_DISTURBANCE, _DISTURBANCE, (len(names), 2))
-        return chosen[:, :2] + noise * (chosen[:, 2].mean() < settings.threshold)
-
-    top, neck = points("head_top", "neck")
-    quads = {
-        "head": _rectangle(top, neck, max(1, 2 / 3 * np.hypot(*(neck - top)))),
-        "torso": _torso(points(*_TORSO)),
-    }
-    for side in ("left", "right"):
-        for limb, names in _LIMBS.items():
-            start, end = points(*(f"{side}_{name}" for name in names))
-            width = settings.arm_width if limb.endswith("arm") else settings.leg_width
-            quads[f"{side}_{limb}"] = _rectangle(start, end, width)
-    return quads
+    noise = rng.uniform(-_DISTURBANCE, _DISTURBANCE, (len(_STICKS) + 2, 2, 2))
+    torso = _disturbed(joints[_TORSO], noise[1:3].reshape(4, 2), settings.threshold)
+    sticks = _disturbed(joints[_STICK_ENDS], np.concatenate([noise[:1], noise[3:]]), settings.threshold)
+    starts, ends = sticks.swapaxes(0, 1)
+    widths = np.array(
+        [settings.arm_width if "arm" in name else settings.leg_width for name in _STICKS], float
+    )
+    widths[0] = max(1, 2 / 3 * np.hypot(*(ends[0] - starts[0])))  # the head's
+    return {"torso": _torso(torso), **dict(zip(_STICKS, _rectangles(starts, ends, widths), strict=True))}
 
 
 def clean_keypoints(keypoints: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -113,9 +123,10 @@ def make_posebox(
 ) -> np.ndarray:
     """The PoseBox of a crop at a width and height. What falls outside the crop is black."""
     extent = np.array(image.shape[1::-1])
-    keypoints, factors = clean_keypoints(keypoints, extent), np.array(FRAME) / extent
-    keypoints[:, :2] = scale_points(keypoints[:, :2], factors)
-    quads, frame = part_quads(keypoints, settings, rng), resize(image, *FRAME)
+    keypoints = clean_keypoints(keypoints, extent)
+    keypoints[:, :2] = scale_points(keypoints[:, :2], FRAME / extent)
+    quads = part_quads(keypoints, settings, rng)
+    frame = resize(image, *FRAME)
     canvas = np.zeros((size[1], size[0], 3), np.uint8)
     for part, tile in LAYOUTS[settings.type].items():
         left, top, right, bottom = (round(edge * size[i % 2] / CANVAS) for i, edge in enumerate(tile))

@@ -8,6 +8,7 @@ import numpy as np
 
 from posebox.datasets import lsp
 from posebox.engines.net import Net
+from posebox.engines.runtime import Runtime
 from posebox.errors import PoseboxError
 from posebox.pose.photos import Photo
 
@@ -27,7 +28,7 @@ def read_out(heat_maps: np.ndarray, side: int) -> np.ndarray:
 class Cpm:
     """Its one input has three colours and the centre map. Its output has 14 joints and the background."""
 
-    def __init__(self, prototxt: Path, weights: Path, engine: str) -> None:
+    def __init__(self, prototxt: Path, weights: Path, engine: str | Runtime) -> None:
         self.net = net = Net(prototxt, weights, engine).require_weights()
         shapes = [net.blob_shapes[name] for name in (*net.inputs, *net.outputs[-1:])]
         if [shape[1:2] for shape in shapes] != [(4,), (15,)] or shapes[0][2:] != shapes[0][:1:-1]:

@@ -9,9 +9,10 @@ import numpy as np
 from msgspec import to_builtins
 
 from posebox.engines.net import Net
-from posebox.engines.runtime import choose_runtime
+from posebox.engines.runtime import FLOAT32, INT8, Runtime, choose_runtime
 from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
+from posebox.formats.calibration import read_calibration
 from posebox.formats.files import digest_files
 from posebox.formats.images import ImageLike, as_image, as_list
 from posebox.formats.netspec import Transform
@@ -44,12 +45,26 @@ def describe(
 
 
 class Embedder:
-    """Gives each crop's PIE. Crops are paths, or height x width x 3 uint8 arrays in OpenCV's order, BGR."""
+    """Gives each pedestrian's crop a descriptor, its PIE. The nearer two are, the more alike the people.
+
+    A crop is a path, a PIL image, or a height x width x 3 uint8 array in OpenCV's order, BGR.
+
+    Args:
+        model: the shipped "market", or a trained model's folder.
+        engine: "onnx", "torch" or "caffe". By default it is onnx, or torch if that has a GPU.
+        device: "cpu", "cuda" or "cuda:1". By default it is the best that works.
+        precision: "float32" or "int8". By default it is int8 on a CPU, if the model has passed its check in
+            int8. The attribute of this name says which runs. Descriptors of the two can be compared.
+
+    Example:
+        >>> a, b = Embedder()(["crops/a.jpg", "crops/b.jpg"])
+        >>> distance = np.linalg.norm(a - b)
+    """
 
     def __init__(
         self,
         model: str | Path = "market",
-        engine: str | None = None,
+        engine: str | Runtime | None = None,
         device: str | None = None,
         precision: str | None = None,
     ) -> None:
@@ -88,7 +103,8 @@ class Embedder:
     @cached_property
     def find_joints(self) -> Finder:
         """From crops to N x 14 x (x, y, confidence), by the net that gave the joints in training."""
-        return self._source.open(self.engine)
+        in_int8 = self.precision == INT8 and read_calibration(self.folder / model_files.POSE)
+        return self._source.open(self.engine, self._runtime.device, INT8 if in_int8 else FLOAT32)
 
     def embed(
         self, crops: Sequence[np.ndarray], keypoints: np.ndarray, blobs: Sequence[str] = ()

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from posebox.datasets import lsp
+from posebox.engines.runtime import FLOAT32, Runtime, choose_runtime
 from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
 from posebox.formats.files import digest_files
 from posebox.pose.estimator import PoseEstimator
 from posebox.pose.photos import Photo
-from posebox.pose.search import best_pose, score_level
+from posebox.pose.search import Level
 from posebox.reid.cpm import Cpm
 from posebox.reid.joint_files import joint_files
 from posebox.reid.record import ReidRecord
 
 MODEL, CPM, FILE = "model", "cpm", "file"
-FOLDER = "pose"  # within a re-identification model's own, for what finds its joints
 Finder = Callable[[Sequence[np.ndarray]], np.ndarray]  # from crops to N x 14 x (x, y, confidence)
 
 
@@ -29,8 +29,9 @@ def crop_poses(estimator: PoseEstimator, fill: Sequence[float], crops: Sequence[
 
     def search(crop: np.ndarray) -> np.ndarray:
         scales = [estimator.person_height / (share * len(crop)) for share in fill]
-        levels = (score_level(estimator.scorer, Photo.of(crop, scale), flip=False) for scale in scales)
-        return best_pose(estimator.decoder, estimator.scorer, levels, estimator.search.refine).keypoints
+        photos = [Photo.of(crop, scale) for scale in scales]
+        levels = map(Level, photos, estimator.scorer.levels(photo.pixels for photo in photos))
+        return estimator.searcher.best_pose(levels).keypoints
 
     found = [pose.keypoints for pose in estimator.in_frames(crops)] if estimator.frame else map(search, crops)
     return np.array([*found])[:, [*map(estimator.joint_names.index, lsp.JOINTS)]]
@@ -52,16 +53,18 @@ class JointSource:
     @classmethod
     def packed(cls, model: Path, record: dict[str, Any]) -> "JointSource":
         """That of a trained model. A file of joints is not kept with it."""
-        kind, files = record.get("joints", MODEL), model_files.files(model / FOLDER)
+        kind, files = record.get("joints", MODEL), model_files.files(model / model_files.POSE)
         if kind == CPM:
-            model_files.read_net(model / FOLDER)  # it came with the model, so is trusted no more than that
+            model_files.read_net(
+                model / model_files.POSE
+            )  # it came with the model, so is trusted no more than that
         return cls(kind, {MODEL: files, CPM: files[:2], FILE: []}[kind], record["fill"])
 
     def pack(self, model: Path) -> dict[str, Any]:
         """Copy it into a model's folder. Gives what `packed` reads."""
         names = {MODEL: [file.name for file in self.files], CPM: [model_files.NET, model_files.WEIGHTS]}
         for file, name in zip(self.files, names.get(self.kind, []), strict=False):
-            model_files.copy(file, model / FOLDER / name)
+            model_files.copy(file, model / model_files.POSE / name)
         return {"joints": self.kind, "fill": self.fill}
 
     @cached_property
@@ -69,15 +72,19 @@ class JointSource:
         """Of the files' content."""
         return digest_files(each for file in self.files for each in joint_files(file))
 
-    def open(self, engine: str) -> Finder:
-        """Load the net."""
+    def open(
+        self, engine: str | Runtime | None, device: str | None = None, precision: str | None = FLOAT32
+    ) -> Finder:
+        """Load the net. A CPM runs in float32 only."""
         if self.kind == FILE:
             raise PoseboxError(
                 "this model was trained on joints from a file, so it needs its crops' joints too"
             )
+        folder = self.files[0].parent
         if self.kind == CPM:
-            return Cpm(self.files[0], self.files[1], engine)
-        estimator = PoseEstimator(self.files[0].parent, engine)
-        if missing := [joint for joint in lsp.JOINTS if joint not in estimator.joint_names]:
-            raise PoseboxError(f"{self.files[0].parent}: a PoseBox needs a model that finds the {missing[0]}")
+            return Cpm(self.files[0], self.files[1], choose_runtime(folder, engine, device, FLOAT32))
+        estimator = PoseEstimator(folder, engine, device, precision)
+        missing = [joint for joint in lsp.JOINTS if joint not in estimator.joint_names]
+        if missing:
+            raise PoseboxError(f"{folder}: a PoseBox needs a model that finds the {missing[0]}")
         return partial(crop_poses, estimator, self.fill)
