@@ -53,7 +53,7 @@ def _message(child: np.ndarray, parent: np.ndarray, down: np.ndarray, up: np.nda
 class TextbookDecoder(Decoder):
     """It keeps no arg-max maps, which favours it, and backtracks as ours does."""
 
-    def beat(self, maps: ScoreMaps, floor: float) -> tuple[float, Configuration] | None:
+    def decode_above(self, maps: ScoreMaps, floor: float) -> tuple[float, Configuration] | None:
         centres, (a, b) = self.graph.centres, np.moveaxis(self.terms.deformation, -1, 0)
         direction = np.tile([1, -1], len(centres) // 2)[:, None, None]
         costs = np.stack([a, direction * (b - 2 * a * centres), (a * centres - b) * centres], -1)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
-_ROOT = Path(__file__).parent
+_PACKAGE = Path(__file__).parent
+# A wheel has these folders within the package. A clone has them at its top, two folders up.
+_ROOT = _PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1]
 MODELS = _ROOT / "models"
-EXPERIMENTS = _ROOT / "experiments"
+EXPERIMENTS = _ROOT / "experiments"  # its files find their nets in ../prototxt

@@ -10,6 +10,8 @@ from posebox.settings import load_settings
 
 CALIBRATION = "int8.json"
 MAX_LOSS = 0.3  # int8 is a model's default only if no held-out score falls by this many points
+CALIBRATION_SAMPLES = 48  # of the training data
+LEAST_HELD_OUT = 100  # with fewer samples than this there is no check
 Ranges = dict[str, tuple[float, float]]  # the low and high end of each value in a net's ONNX graph
 
 

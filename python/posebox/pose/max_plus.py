@@ -1,23 +1,12 @@
 """The tree decoder's three passes, as compiled loops."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import njit
 
+from posebox.compiling import compiled
 from posebox.pose.problem import Problem
 
+_compiled = compiled(fastmath={"nnan", "nsz"})
 IMPOSSIBLE = np.float32(-1e30)
-
-
-def _compiled(function: Callable[..., Any]) -> Any:
-    """The machine code is kept on disk for the next process, if there is a folder that can be written."""
-    options: dict[str, Any] = {"nogil": True, "fastmath": {"nnan", "nsz"}}
-    try:
-        return njit(function, cache=True, **options)
-    except RuntimeError:  # numba has found none
-        return njit(function, **options)
 
 
 @_compiled

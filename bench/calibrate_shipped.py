@@ -1,0 +1,147 @@
+"""Write a shipped model's int8.json: ranges from its training data, and a check on data that it never saw.
+
+Packing does this for a model that is trained here. The shipped ones are compressed afterwards, and `lsp` and
+`market` hold out too few people for a check, so they are checked on further sets. No test split is read.
+"""
+
+from argparse import ArgumentParser
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+
+from posebox.command import reporting, user_path
+from posebox.datasets import flic, lsp, market, market_joints
+from posebox.datasets.records import Crop, Person, sample
+from posebox.formats.calibration import Check
+from posebox.formats.images import read_image, write_image
+from posebox.pose.calibration import Score, calibrate_pose
+from posebox.pose.metrics import FLIC, LSP, Protocol
+from posebox.pose.photos import Photo
+from posebox.pose.record import read_pose_model
+from posebox.pose.skeleton import FULL_BODY
+from posebox.pose.views import hold_out
+from posebox.reid.calibration import calibrate_reid
+from posebox.reid.embedder import Embedder
+from posebox.resources import MODELS
+
+EXTENDED_PEOPLE = 500
+LSP_MARGIN, LSP_LONGEST = 20, 160  # in pixels: round a person in LSP's photos, and the longest person
+FRAME_STEP, FRAMES_A_CAMERA = 8, 48
+
+
+def _split(model: str, people: list[Person]) -> tuple[list[Person], list[Person]]:
+    """The people whom a model's net trained on, and those who were held out."""
+    settings = read_pose_model(Path(model))[1].training["settings"]
+    photos = list(dict.fromkeys(person.image for person in people))
+    rng = np.random.default_rng([settings["seed"], *b"views"])
+    held = {photos[index] for index in hold_out(len(photos), settings["augmentation"]["validation"], rng)[1]}
+    return [each for each in people if each.image not in held], [
+        each for each in people if each.image in held
+    ]
+
+
+def _pcp(protocol: Protocol) -> Score:
+    return lambda estimate, truth: protocol.strict_pcp(estimate, truth)["mean"]
+
+
+def _limb_length(joints: np.ndarray) -> float:
+    return float(np.linalg.norm(np.diff(joints[FULL_BODY.limbs], axis=1), axis=-1).sum())
+
+
+def _framed_as_lsp(people: list[Person], examples: list[Person], scratch: Path) -> list[Person]:
+    """Upright, fully labelled people, each cut out and resized as a random one of the examples is."""
+    rng = np.random.default_rng(0)
+    framed: list[Person] = []
+    for person in reversed(people):
+        joints = person.joints
+        across, down = joints[2:4].mean(0) - joints[8:10].mean(0)  # from the shoulders to the hips
+        if not np.isfinite(joints).all() or down <= abs(across):
+            continue
+        scale = _limb_length(examples[rng.integers(len(examples))].joints) / _limb_length(joints)
+        if np.ptp(joints, axis=0).max() * scale > LSP_LONGEST:
+            continue
+        window = (*joints.min(0) - LSP_MARGIN / scale, *joints.max(0) + LSP_MARGIN / scale)
+        photo = Photo.of(read_image(person.image), scale, window)
+        framed.append(Person(scratch / f"{len(framed)}.png", photo.locate(joints)))
+        write_image(framed[-1].image, photo.pixels)
+        if len(framed) == EXTENDED_PEOPLE:
+            break
+    return framed
+
+
+def _tracked_crops(folder: Path, scratch: Path) -> list[Crop]:
+    """From the first half of each NAME.mp4, by NAME.gt.txt. Each stretch of frames counts as a camera."""
+    crops: list[Crop] = []
+    identities: dict[tuple[Path, int], int] = {}
+    for path in sorted(folder.glob("*.mp4")):
+        boxes = defaultdict(list)
+        for row in np.loadtxt(path.with_suffix(".gt.txt"), delimiter=","):
+            if row[6]:
+                boxes[int(row[0])].append(row[1:6].round().astype(int).tolist())
+        video = cv2.VideoCapture(str(path))
+        for number in range(1, int(video.get(cv2.CAP_PROP_FRAME_COUNT)) // 2):
+            _, frame = video.read()
+            for track, x, y, width, height in boxes[number] if number % FRAME_STEP == 0 else ():
+                pixels = frame[max(y, 0) : y + height, max(x, 0) : x + width]
+                if pixels.shape[:2] == (height, width) and height >= 50:
+                    identity = identities.setdefault((path, track), len(identities) + 1)
+                    crops.append(Crop(scratch / f"{len(crops)}.png", identity, number // FRAMES_A_CAMERA))
+                    write_image(crops[-1].image, pixels)
+    return crops
+
+
+def calibrate_lsp(root: Path, extended: Path, scratch: Path) -> Check | None:
+    train, held_out = _split("lsp", lsp.read(root).train)
+    more = _framed_as_lsp(lsp.read_extended(extended), train, scratch)
+    data = f"strict PCP on LSP's {len(held_out)} held-out training photos and {len(more)} of its extended set"
+    return calibrate_pose(MODELS / "lsp", train, held_out + more, _pcp(LSP), data)
+
+
+def calibrate_flic(root: Path) -> Check | None:
+    train, held_out = _split("flic", flic.read(root).train)
+    data = "strict PCP on FLIC's held-out training people"
+    return calibrate_pose(MODELS / "flic", train, held_out, _pcp(FLIC), data)
+
+
+def calibrate_pedestrian(root: Path, joints: Path) -> Check | None:
+    train, held_out = _split("pedestrian", market_joints.read(joints, market.read(root)).train)
+    data = "strict PCP against the model-labelled joints of Market-1501's held-out training crops"
+    return calibrate_pose(MODELS / "pedestrian", train, held_out, _pcp(LSP), data)
+
+
+def calibrate_market(root: Path, footage: Path, scratch: Path) -> Check | None:
+    train = sample(market.read(root).train, 100, 0)
+    keypoints = Embedder(precision="float32").find_joints([read_image(crop.image) for crop in train])
+    names = " and ".join(path.stem for path in sorted(footage.glob("*.mp4")))
+    data = f"people in the first halves of {names}"
+    return calibrate_reid(MODELS / "market", train, keypoints, _tracked_crops(footage, scratch), data)
+
+
+@reporting()
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("model", choices=("lsp", "flic", "pedestrian", "market"))
+    parser.add_argument("data", type=user_path, help="the folder of its training set")
+    text = "lsp: LSP's extended set; pedestrian: Market-1501's joints; market: videos with MOT's labels"
+    parser.add_argument("more", type=user_path, nargs="?", help=text)
+    options = parser.parse_args()
+    if options.model != "flic" and not options.more:
+        parser.error(f"{options.model} needs a second folder")
+    with TemporaryDirectory() as scratch:
+        match options.model:
+            case "lsp":
+                check = calibrate_lsp(options.data, options.more, Path(scratch))
+            case "flic":
+                check = calibrate_flic(options.data)
+            case "pedestrian":
+                check = calibrate_pedestrian(options.data, options.more)
+            case _:
+                check = calibrate_market(options.data, options.more, Path(scratch))
+    print(check)
+
+
+if __name__ == "__main__":
+    main()
