@@ -103,24 +103,49 @@ def test_the_seed_decides_the_run(tmp_path, noisy_net):
     assert worst_error(a, c)[0] > 0.1
 
 
-def test_two_processes_match_one(tmp_path, noisy_net):
-    settings = f"{STEP} iter_size: 2 clip_gradients: 2 display: 5 test_interval: 10 test_iter: 2"
+TWO_PROCESSES = """
+import sys
+from pathlib import Path
+
+import torch.distributed as dist
+from posebox.engines.launch import rank
+from posebox.engines.pytorch import open_solver
+from posebox.engines.training import Paused, train
+
+path = Path(sys.argv[1])
+try:
+    train(path, "torch", deadline=0 if rank() == 0 else None)  # only the first one's clock has run out
+    sys.exit("it did not pause")
+except Paused as paused:
+    assert paused.iteration == 1 and path.with_name("snapshots.json").exists()
+train(path, "torch")
+
+solver = open_solver(path, path.with_name("other.log"))
+exchanges = []
+for steps in (3, 1, 2):  # iterations 4 and 5 have no log line and no test
+    before = dist.group.WORLD._get_sequence_number_for_group()
+    solver.step(steps)
+    exchanges.append(dist.group.WORLD._get_sequence_number_for_group() - before)
+path.with_name("exchanges").write_text(str(exchanges[2] - exchanges[1]))
+"""
+
+
+def test_two_processes_match_one_pause_together_and_exchange_little(tmp_path, noisy_net):
+    settings = f"{STEP} iter_size: 2 clip_gradients: 2 display: 6 test_interval: 10 test_iter: 2"
     with open_solver("torch", tmp_path, noisy_net, settings) as solver:
         solver.step(20)
         solver.finish()
         alone = solver.get_weights()
     (tmp_path / "s_iter_20.caffemodel").unlink()
-    script = tmp_path / "train.py"
-    script.write_text(
-        "from pathlib import Path\nfrom posebox.engines.training import train\n"
-        f"train(Path({str(tmp_path / 'solver.prototxt')!r}), 'torch')"
-    )
+    (tmp_path / "train.py").write_text(TWO_PROCESSES)
     run(sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1",
-        "--nproc-per-node=2", script)  # fmt: skip
+        "--nproc-per-node=2", tmp_path / "train.py", tmp_path / "solver.prototxt")  # fmt: skip
     assert "2 x cpu" in (tmp_path / "train.log").read_text()
     assert worst_error(read_weights(tmp_path / "s_iter_20.caffemodel"), alone)[0] < 1e-4
     expected = {i: pytest.approx(row, rel=1e-4) for i, row in read_log(tmp_path / "log").items()}
     assert read_log(tmp_path / "train.log") == expected
+    # In each of a step's two passes, BatchNorm exchanges once each way. All nine gradients go in one bucket.
+    assert (tmp_path / "exchanges").read_text() == str(2 * 2 + 1)
 
 
 def test_mixed_precision_stays_close_to_float32(tmp_path, smooth_net):
@@ -155,7 +180,7 @@ def test_dropout_keeps_the_mean(tmp_path):
 
 
 @needs_caffe
-def test_a_fed_net_with_frozen_layers_matches_caffe(tmp_path):
+def test_a_net_with_inputs_and_frozen_layers_matches_caffe(tmp_path):
     """The torch engine folds the first three layers into one, and must not fold the next three."""
     frozen = "param { lr_mult: 0 }"
     net = 'layer { name: "in" type: "Input" top: "x0" top: "y" input_param { shape { dim: [2, 3, 4, 4] } } }'
