@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from posebox.engines.interface import ONNX
+from posebox.engines.interface import ONNX, Network
 from posebox.engines.runtime import Runtime
 from posebox.errors import PoseboxError, suggest
 from posebox.extras import missing
@@ -48,17 +48,30 @@ class Net:
         self._file = net.file
         # The onnx engine takes several calls at once, and the others one at a time.
         self._lock: AbstractContextManager = nullcontext() if engine.engine == ONNX else threading.Lock()
-        source = weights if isinstance(weights, str | Path) else f"the weights for {net.file}"
-        arrays = read_weights(Path(weights), net) if isinstance(weights, str | Path) else weights
-        stages = [stages] if isinstance(stages, str) else stages
-        self._network = engine.open(netspec.select(net, "TEST", stages))
+        selected = netspec.select(net, "TEST", [stages] if isinstance(stages, str) else stages)
+
+        def fitted() -> Weights:
+            if isinstance(weights, str | Path):
+                return fit_weights(read_weights(Path(weights), net), self.param_shapes, weights)
+            source = f"the weights for {net.file}"
+            return {} if weights is None else fit_weights(weights, self.param_shapes, source)
+
+        self._network: Network
+        self.fresh: list[str] = []
+        if engine.ranges and engine.fingerprint and isinstance(weights, Path):  # so they are known to fit
+            from posebox.engines.onnx.calibrated import CalibratedNetwork
+
+            self._network = CalibratedNetwork(selected, engine.ranges, engine.fingerprint, fitted)
+            self.param_shapes = self._network.param_shapes
+        else:
+            self._network = engine.open(selected)
+            self.param_shapes = self._network.param_shapes
+            arrays = fitted()
+            self._network.set_weights(arrays)
+            self.fresh = [name for name in self.param_shapes if name not in arrays]
         self.inputs = self._network.inputs
         self.outputs = self._network.outputs
         self.blob_shapes = self._network.blob_shapes
-        self.param_shapes = self._network.param_shapes
-        fitted = {} if arrays is None else fit_weights(arrays, self.param_shapes, source)
-        self._network.set_weights(fitted)
-        self.fresh = [name for name in self.param_shapes if name not in fitted]
 
     def require_weights(self) -> Self:
         """Fail unless the weights reached every layer."""

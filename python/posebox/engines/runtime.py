@@ -20,6 +20,9 @@ class Runtime:
     device: str | None = None
     ranges: Ranges | None = field(default=None, repr=False)
     early_exit: bool = False  # whether a pose model, in int8, ends its search at the first sure pose
+    fingerprint: str = (
+        ""  # that of the files which the ranges were measured on, if they are still as they were
+    )
 
     @property
     def precision(self) -> str:
@@ -54,7 +57,7 @@ def _int8_runtime(folder: Path, engine: str | None, device: str | None) -> Runti
         raise PoseboxError(
             f"{folder}: it runs in float32 only: it has no {CALIBRATION} for its present net and weights"
         )
-    return Runtime(ONNX, CPU, calibration.ranges, calibration.early_exit)
+    return Runtime(ONNX, CPU, calibration.ranges, calibration.early_exit, calibration.net)
 
 
 def choose_runtime(
@@ -74,5 +77,5 @@ def choose_runtime(
     if precision is None and engine == ONNX and not _onnx_takes_gpu(device):
         calibration = read_calibration(folder)
         if calibration and calibration.check and calibration.check.passed():
-            return Runtime(ONNX, CPU, calibration.ranges, calibration.early_exit)
+            return Runtime(ONNX, CPU, calibration.ranges, calibration.early_exit, calibration.net)
     return Runtime(engine, device)

@@ -11,7 +11,7 @@ from posebox.engines.runtime import Runtime
 from posebox.formats import netspec
 from posebox.formats.images import Size
 from posebox.formats.prototxt import Message
-from posebox.formats.weights import Weights
+from posebox.formats.weights import Shape, Weights
 from posebox.pose.score_maps import ScoreMaps, Scorer
 from posebox.pose.skeleton import Skeleton
 
@@ -58,6 +58,12 @@ def margin(stride: int) -> int:
     return stride + stride // 2
 
 
+def strides(shapes: dict[str, Shape]) -> tuple[int, int, int]:
+    """From a net's blobs: the stride of each head, and the largest of all, which must divide its input."""
+    of_blob = {name: shapes[IMAGE][2] // shape[2] for name, shape in shapes.items() if len(shape) == 4}
+    return of_blob[PARTS], of_blob[TYPES], max(of_blob.values())
+
+
 class DenseScorer(Scorer):
     """Runs a dense net over an image."""
 
@@ -77,10 +83,7 @@ class DenseScorer(Scorer):
         shapes = self.net.blob_shapes
         if (shapes[PARTS][1], shapes[TYPES][1]) != (len(skeleton.parts), types * len(skeleton.edges)):
             deploy.fail(f"its heads do not fit {len(skeleton.parts)} parts and {types} types")
-        strides = {name: shapes[IMAGE][2] // shape[2] for name, shape in shapes.items() if len(shape) == 4}
-        self.stride = strides[PARTS]
-        self._type_stride = strides[TYPES]
-        self.side = max(strides.values())  # the net's input is padded to a multiple of this
+        self.stride, self._type_stride, self.side = strides(shapes)
 
     def _heads(self, images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         near = margin(self.stride)

@@ -109,15 +109,25 @@ def backtrack(
 
 @_compiled
 def _spread_down(scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """A sweep down the columns, with no types; the lanes are the columns. The result is transposed."""
-    count, lanes = scores.shape
-    best = np.full((count, lanes), IMPOSSIBLE)
-    for i in range(count):
-        for j in range(count):
-            gain = gains[j - i + len(gains) // 2]
-            for k in range(lanes):
-                best[i, k] = max(best[i, k], scores[j, k] + gain)
-    return np.ascontiguousarray(best.T)
+    """A sweep down the columns, with no types. The result is transposed.
+
+    It takes one length of step at a time, for the whole map as one run of memory, since a single row is too
+    short for the processor's vectors.
+    """
+    height, width = scores.shape
+    flat = scores.ravel()
+    best = np.full(flat.size, IMPOSSIBLE)
+    for step in range(1 - height, height):
+        gain = gains[step + len(gains) // 2]
+        sources = flat[max(step, 0) * width :]
+        targets = best[max(-step, 0) * width :]
+        for cell in range((height - abs(step)) * width):
+            targets[cell] = max(targets[cell], sources[cell] + gain)
+    turned = np.empty((width, height), np.float32)
+    for y in range(height):
+        for x in range(width):
+            turned[x, y] = best[y * width + x]
+    return turned
 
 
 @_compiled

@@ -3,6 +3,8 @@
 The sides here are the image's. Each pair of joints is sorted by x, so which way a person faces is ignored.
 """
 
+from functools import cache
+
 import cv2
 import numpy as np
 
@@ -115,7 +117,21 @@ def part_quads(keypoints: np.ndarray, settings: Box, rng: np.random.Generator) -
 def clean_keypoints(keypoints: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Put a missing joint in the middle of the crop with no confidence, and keep the others near it."""
     known = np.isfinite(keypoints).all(1, keepdims=True)
-    return np.clip(np.where(known, keypoints, [*size / 2, 0]), [*-size, 0], [*2 * size, 1])
+    width, height = size.tolist()
+    filled = np.where(known, keypoints, (width / 2, height / 2, 0))
+    return np.minimum(np.maximum(filled, (-width, -height, 0)), (2 * width, 2 * height, 1))
+
+
+@cache
+def _tiles(layout: int, width: int, height: int) -> list[tuple[str, Tile, np.ndarray]]:
+    """Each part's name, its tile on a canvas of this size, and the tile's corners within itself."""
+    tiles = []
+    for part, (left, top, right, bottom) in LAYOUTS[layout].items():
+        left, right = (round(x * width / CANVAS) for x in (left, right))
+        top, bottom = (round(y * height / CANVAS) for y in (top, bottom))
+        corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (right - left - 1, bottom - top - 1)
+        tiles.append((part, (left, top, right, bottom), corners.astype(np.float32)))
+    return tiles
 
 
 def make_posebox(
@@ -128,12 +144,11 @@ def make_posebox(
     quads = part_quads(keypoints, settings, rng)
     frame = resize(image, *FRAME)
     canvas = np.zeros((size[1], size[0], 3), np.uint8)
-    for part, tile in LAYOUTS[settings.type].items():
-        left, top, right, bottom = (round(edge * size[i % 2] / CANVAS) for i, edge in enumerate(tile))
-        width, height = right - left, bottom - top
-        corners = np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)], np.float32)
+    for part, (left, top, right, bottom), corners in _tiles(settings.type, *size):
         # For a rectangle this is the paper's affine map; only the torso needs all eight parameters.
         warp = cv2.getPerspectiveTransform(corners, quads[part].astype(np.float32))
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        canvas[top:bottom, left:right] = cv2.warpPerspective(frame, warp, (width, height), flags=flags)
+        canvas[top:bottom, left:right] = cv2.warpPerspective(
+            frame, warp, (right - left, bottom - top), flags=flags
+        )
     return canvas

@@ -79,6 +79,10 @@ class OnnxNetwork:
         """The graph as it is to run."""
         return quantise(graph, self._ranges) if self._ranges else graph
 
+    def _model(self, plan: Plan, blobs: list[str]) -> bytes:
+        """What ONNX Runtime is given."""
+        return encode(self._finish(self.graph({blob: result_name(blob) for blob in blobs}, plan)))
+
     def _session(self, shapes: Shapes, blobs: Sequence[str]) -> InferenceSession:
         """One serves every size of input. The plan checks each size, so that errors name their layer."""
         key = (frozenset(blobs), *((name, len(shape)) for name, shape in shapes))
@@ -87,10 +91,9 @@ class OnnxNetwork:
         plan = self.plan.reshaped(dict(shapes))
         with self._lock:
             if key not in self._sessions:
-                graph = self.graph({blob: result_name(blob) for blob in sorted(set(blobs))}, plan)
                 if len(self._sessions) >= _MAX_SESSIONS:
                     self._sessions.clear()
-                self._sessions[key] = open_session(encode(self._finish(graph)), self._device)
+                self._sessions[key] = open_session(self._model(plan, sorted(set(blobs))), self._device)
             self._checked.add(shapes)
             return self._sessions[key]
 
