@@ -59,6 +59,9 @@ FILES = {
     "YOLO with a list": {"000001.txt": f"0 {YOLO_CAR}\n1 {YOLO_PERSON}", "classes.txt": "car\nperson\n"},
     "YOLO with YAML": {"labels/val/000001.txt": f"0 {YOLO_CAR}\n1 {YOLO_PERSON}", "data.yaml": "nc: 2\nnames: [car, person]"},
     "MOT's detections": {"det.txt": "1,-1,30,40,64,128,0.9,-1,-1,-1\n1,-1,1,2,3,4,-0.2,-1,-1,-1\n2,-1,1,2,3,4,1,-1,-1,-1"},
+    "MOT with decimal commas": {"det.txt": '"1";-1;30,0;40;64;128;0,9'},
+    "numbers as text": {"d.json": [detection([*map(str, PERSON)], "1", score="0.9", iscrowd="0"), detection(CAR, score="0.1")]},
+    "CSV with more names": {"d.csv": "path,file_name,x,y,width,height,left\nelsewhere,000001.png,30,40,64,128,no"},
     "MOT's tracks": {"res.txt": "1 7 30 40 64 128 -1 -1 -1 -1"},
     "MOT's truth": {"gt.txt": "1,1,30,40,64,128,1,1,0.2\n1,2,1,2,3,4,1,3,1\n1,3,1,2,3,4,0,1,1"},
 }  # fmt: skip
@@ -100,6 +103,16 @@ def test_categories_that_cannot_be_told_are_listed_and_can_be_named():
     "files, message",
     [
         ({"d.json": [detection(CAR, 2), detection(CAR, 3)]}, r"cannot be told.* 2 \(1\), 3 \(1\)"),
+        (
+            {
+                "d.json": {
+                    "categories": [{"id": 1, "name": "person"}],
+                    "annotations": [detection(PERSON, 0), detection(CAR)],
+                }
+            },
+            "--category",
+        ),
+        ({"det.txt": "1,-1,n/a,2,3,4,1"}, "det.txt:1: 'n/a' is not a number"),
         ({"000001.txt": f"1 {YOLO_CAR}"}, "cannot be told"),
         ({"000001.txt": "0 30 40 64 128"}, r"txt:1: .* shares of the image"),
         ({"000001.txt": "0 0.1 0.1 0.5 0.1 0.5 0.6 0.1 0.6"}, "a line of YOLO's must be"),

@@ -13,7 +13,6 @@ from pycocotools.cocoeval import COCOeval
 
 from helpers import ROOT, SHARED, command, figure_photo, needs_shared, run
 from posebox import PoseboxError, PoseEstimator
-from posebox.apps import estimate as app
 from posebox.datasets import lsp
 from posebox.formats.files import write_text
 from posebox.formats.images import list_images, read_image, rescale, scale_points, write_image
@@ -216,7 +215,6 @@ def test_the_api_refuses_what_is_no_image(model, image, phrase):
 def test_a_stopped_run_carries_on_and_two_processes_give_what_one_does(tmp_path, monkeypatch):
     for index in range(40):
         write_image(tmp_path / f"in/{index:02d}.png", figure_photo(index, 110, (64, 128))[0])
-    monkeypatch.setattr(app, "workers", lambda: 2)  # which the size of a chunk follows
     options, real, seen = ["--model", "pedestrian", "--no-overlays"], PoseEstimator.estimate, []
     whole = estimate(tmp_path / "in", *options, out="whole")[0]
 

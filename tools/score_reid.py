@@ -6,7 +6,6 @@ from pathlib import Path
 
 from posebox.command import reporting, user_path
 from posebox.errors import PoseboxError
-from posebox.reid.embedder import Embedder
 from posebox.reid.feature_files import Features, label_pair, read_any_features, read_labels
 from posebox.reid.features import require_matches
 from posebox.reid.metrics import rank_queries, score_ranks
@@ -17,6 +16,8 @@ def require_one_model(query: Features, gallery: Features, model: Path) -> None:
     """Two releases stamp one model's features differently, and the model knows both of its stamps."""
     if not query.model or not gallery.model or query.model == gallery.model:
         return
+    from posebox.reid.embedder import Embedder  # slow to import, and seldom needed
+
     embedder = Embedder(model)
     if not (embedder.accepts(query.model) and embedder.accepts(gallery.model)):
         raise PoseboxError(

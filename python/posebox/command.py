@@ -1,5 +1,6 @@
 """What the scripts in tools/ share: arguments, messages, and errors without tracebacks."""
 
+import io
 import logging
 import os
 import sys
@@ -27,6 +28,8 @@ def _set_up() -> None:
     tune_process()
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would refuse a phone's 200 megapixels
     warnings.filterwarnings("ignore", module="PIL")  # of damaged EXIF and the like, with no file's name
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may not be text
     logger = logging.getLogger("posebox")
     logger.setLevel(logging.ERROR if rank() else logging.INFO)
     logger.handlers = [logging.StreamHandler()]

@@ -49,8 +49,9 @@ def reading(path: object, what: str, *errors: type[Exception]) -> Iterator[None]
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence with the known name nearest to a misspelt one, or nothing."""
-    nearest = get_close_matches(name, list(known), n=1)
-    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+    by_lower_case = {each.casefold(): each for each in known}
+    nearest = get_close_matches(name.casefold(), by_lower_case, n=1)
+    return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
 
 
 def some_of(names: Iterable[object], most: int = 3) -> str:

@@ -17,13 +17,13 @@ from posebox.formats.folders import gather_images
 from posebox.formats.images import as_image
 from posebox.formats.model import digest_model
 from posebox.limits import MIN_BOX_SCORE
-from posebox.parallel import thread_map, workers
+from posebox.parallel import thread_map
 from posebox.pose.coco import coco_result, number_images, write_coco_images
 from posebox.pose.estimator import PoseEstimator
 from posebox.pose.predictions import pose_entry
 from posebox.report.overlays import draw_overlay, overlay_path, remove_other_overlays, write_overlay
 
-CHUNK = 32  # photos, at least, between one saving of the work and the next
+CHUNK = 32  # photos between one saving of the work and the next
 COCO_RESULTS = "coco_results.json"
 COCO_IMAGES = "coco_images.json"
 
@@ -56,7 +56,8 @@ class _Photos:
             return _Result(name, [], [], [str(error)], False)
         result = _Result(name, [], [], [], self.overlays is not None)
         drawn = []
-        for given in self.boxes.get(name) or [None]:
+        whole_photo: Sequence[GivenBox | None] = [None]
+        for given in self.boxes.get(name, whole_photo):
             box = given.in_pixels(image.shape[1], image.shape[0]) if given else None
             try:
                 focus = model.focus_on(box, image) if box else None
@@ -87,7 +88,7 @@ class _Photos:
             lines = "\n".join(map(json.dumps, thread_map(self.estimate, names)))
             return {"lines": lines.encode()}
 
-        pieces = in_chunks(scratch, "photos", list(self.images), work, max(CHUNK, 4 * workers()))
+        pieces = in_chunks(scratch, "photos", list(self.images), work, CHUNK)
         return (_Result(*json.loads(line)) for piece in pieces for line in piece["lines"].item().splitlines())
 
 

@@ -47,7 +47,7 @@ class _Image(Struct):
 
 class _Category(Struct):
     id: _GivenId
-    name: str = ""
+    name: _GivenId | None = None
     keypoints: list[str] | None = None
 
 
@@ -56,12 +56,12 @@ class _Row(Struct):
     file_name: str | None = None
     category_id: _GivenId | None = None
     category_name: str | None = None
-    iscrowd: int | bool | None = None
+    iscrowd: Any = None
     bbox: Any = None
     box: Any = None  # AlphaPose's name for it, and ours
-    bbox_mode: int = 1  # Detectron2's 0 means that a box is two corners
-    score: float | None = None
-    confidence: float | None = None
+    bbox_mode: Any = None  # Detectron2's 0 means that a box is two corners
+    score: float | str | None = None
+    confidence: Any = None
     keypoints: list[Any] | None = None
     keypoint_scores: list[float] | None = None  # MMPose keeps them apart
     joint_names: list[str] | None = None
@@ -114,10 +114,15 @@ def _keypoints(row: _Row) -> list[Any]:
     return points
 
 
-def _score(row: _Row) -> float | None:
+def _score(row: _Row, place: str) -> float | None:
     if row.joint_names:  # our poses.json, whose score is a pose's, and no probability
         return None
-    return row.confidence if row.score is None else row.score
+    if row.score is None:
+        return row.confidence if isinstance(row.confidence, int | float) else None
+    try:
+        return float(row.score)
+    except ValueError:
+        raise PoseboxError(f"{place}: its score must be a number, not '{row.score}'") from None
 
 
 def _image(row: _Row, files: dict[Id, str], path: Path, place: str) -> Id:
@@ -142,10 +147,10 @@ def _from_coco(coco: _Coco, path: Path) -> Annotations:
     joints = {plain_id(each.id): each.keypoints for each in coco.categories if each.keypoints}
     found = Annotations(
         images={name: _whole(given) for name, given in ids.items()},
-        categories={plain_id(each.id): each.name for each in coco.categories if each.name},
+        categories={plain_id(each.id): str(each.name) for each in coco.categories if each.name},
     )
     for number, row in enumerate(coco.annotations, 1):
-        if row.iscrowd:
+        if row.iscrowd and str(row.iscrowd).lower() not in ("0", "false"):
             continue
         place = f"{path}: entry {number}"
         name = _image(row, files, path, place)
@@ -157,7 +162,7 @@ def _from_coco(coco: _Coco, path: Path) -> Annotations:
             name,
             place,
             _box(row),
-            score=_score(row),
+            score=_score(row, place),
             category=category,
             keypoints=_keypoints(row),
             joint_names=row.joint_names or names,

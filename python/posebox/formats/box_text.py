@@ -37,6 +37,7 @@ _MOT_CLASSES = (
     "crowd",
 )  # fmt: skip
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _YOLO_JOINTS = 17 * 3
 _MOST_RELATIVE = 1.5  # a box may stick out of its image
 Line = tuple[str, list[float]]  # file:line, and its numbers
@@ -75,26 +76,31 @@ def read_box_table(path: Path) -> Annotations:
     return found
 
 
-def _numbers(line: str) -> list[float]:
-    """The numbers of a line; none if it has anything else."""
-    try:
-        return [float(cell) for cell in re.split(r"[,;\s]+", line.strip(",; \t"))]
-    except ValueError:
-        return []
+def _cells(line: str) -> list[str]:
+    """A line's cells. Between semicolons, tabs or plain spaces, a comma marks decimals."""
+    line = line.replace('"', "").strip(",; \t")
+    if ";" in line:
+        cells = line.split(";")
+    elif re.search(r"[^,\s]\s+[^,\s]", line):
+        cells = line.split()
+    else:
+        cells = line.split(",")
+    return [cell.strip().replace(",", ".") for cell in cells]
 
 
 def read_number_lines(path: Path) -> list[Line] | None:
-    """The lines of a file of numbers; None if it does not begin as one."""
+    """The lines of a file of numbers; None if it does not begin with two of them."""
     lines: list[Line] = []
     for number, line in enumerate(read_text(path, "boxes").split("\n"), 1):
-        if not line.strip(",; \t") or line.lstrip().startswith("#"):
+        cells = _cells(line)
+        if not any(cells) or cells[0].startswith("#"):
             continue
-        values = _numbers(line)
-        if not values and not lines:
+        odd = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
+        if not lines and (len(cells) < 2 or set(odd) & set(cells[:2])):
             return None
-        if not values:
-            raise PoseboxError(f"{path}:{number}: this line must be numbers, as those above it are")
-        lines.append((f"{path}:{number}", values))
+        if odd:
+            raise PoseboxError(f"{path}:{number}: '{odd[0]}' is not a number")
+        lines.append((f"{path}:{number}", [*map(float, cells)]))
     return lines
 
 
@@ -130,8 +136,8 @@ def yolo_classes(folder: Path) -> dict[Id, str]:
             return names
         for path in sorted(place.glob("*.y*ml"), key=lambda path: (not path.stem.startswith("data"), path)):
             # Another program's YAML may lie here too, and is none of our business.
-            if re.search(rb"(?m)^names *:", path.read_bytes()) and (names := _yaml_names(path)):
-                return names
+            if path.is_file() and re.search(rb"(^|[\r\n\xbf])names *:", path.read_bytes()):
+                return _yaml_names(path)
     return {}
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from posebox.errors import PoseboxError, some_of
@@ -20,7 +20,7 @@ class GivenBox:
 
     values: tuple[float, ...]  # x, y, width and height
     is_relative: bool = False  # whether they are shares of the image's width and height
-    category_id: Id = 1  # the file's own, if it names its categories, and else COCO's for a person
+    category_id: Id = 1  # COCO's for a person, unless a JSON file names its own categories
 
     def in_pixels(self, width: int, height: int) -> list[float]:
         """Its x, y, width and height in an image of this size."""
@@ -101,8 +101,13 @@ def read_boxes(
             needs = "needs an x, a y, and a width and height above 0"
             boxes.errors.append(f"{row.place}: this box of {row.image} {needs}")
         else:
-            is_named = isinstance(row.category, int) and row.category in found.categories
-            box = GivenBox(row.box, row.is_relative, row.category if is_named else 1)
+            box = GivenBox(row.box, row.is_relative)
+            if (
+                isinstance(row.category, int)
+                and row.category in found.categories
+                and row.image_id is not None
+            ):
+                box = replace(box, category_id=row.category)
             for index in matches[row.image]:
                 boxes.by_image.setdefault(names[index], []).append(box)
     if faint:

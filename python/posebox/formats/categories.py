@@ -33,6 +33,8 @@ def _people(found: Annotations, used: Counter[Id], wanted: Sequence[str]) -> set
         texts = {text.casefold() for text in wanted}
         ids = {plain_id(text) for text in wanted}
         return {each for each, name in names.items() if each in ids or name.casefold() in texts}
+    if 0 in used and found.categories and 0 not in found.categories:
+        return set()  # its boxes count from 0 and its names do not, so the names may be shifted
     if any(isinstance(plain_id(name), str) for name in [*names.values(), *found.categories.values()]):
         return {each for each, name in names.items() if is_person(name)}
     # There are only numbers. COCO's person is 1, but it is 0 to a tool that counts from there, as YOLO does.

@@ -74,7 +74,7 @@ def gather_images(given: Sequence[Path]) -> Gathered:
         return ours
 
     folders = []
-    images = []
+    images: list[Path] = []
     for path in given:
         if not path.exists():
             raise PoseboxError(f"{path}: no such file or folder")

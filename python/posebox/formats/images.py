@@ -14,6 +14,7 @@ from pillow_heif import register_heif_opener
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import replacing
 from posebox.formats.folders import has_image_suffix, list_files
+from posebox.formats.outputs import is_overlay_folder, is_run_folder
 from posebox.limits import MAX_PIXELS, MIN_SIDE
 
 ImageLike = str | Path | np.ndarray | Image.Image
@@ -71,12 +72,11 @@ def decode_image(data: bytes, name: object) -> np.ndarray:
     raise PoseboxError(f"{name}: cannot be read as an image: {cause}")
 
 
-def read_image(path: Path, grey: bool = False) -> np.ndarray:
+def read_image(path: Path) -> np.ndarray:
     """Decode an image as it is displayed."""
     with reading(path, "an image"):
         data = path.read_bytes()
-    image = decode_image(data, path)
-    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if grey else image
+    return decode_image(data, path)
 
 
 def require_size(pixels: np.ndarray, name: object) -> np.ndarray:
@@ -125,8 +125,9 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The images in and below a folder, sorted, without hidden files and macOS's shadow copies."""
-    return [path for path in list_files(folder) if has_image_suffix(path)]
+    """The images in and below a folder, sorted, without hidden files and our outputs' folders."""
+    files = list_files(folder, skip=lambda below: is_run_folder(below) or is_overlay_folder(below))
+    return [path for path in files if has_image_suffix(path)]
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:

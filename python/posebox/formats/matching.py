@@ -42,7 +42,7 @@ def _split(name: Id) -> tuple[tuple[str, ...], list[object]]:
     """A name's folders, and what its last part would be as each of `_aliases`."""
     *folders, last = [part for part in name_parts(str(name)) if part != ".."] or [""]
     number = plain_id(last)
-    return tuple(folders), [last, last, last.casefold(), number, number]
+    return tuple(folders), [last, last, last.casefold().strip(), number, number]
 
 
 def _is_same(first: Path, second: Path) -> bool:

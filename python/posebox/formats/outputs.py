@@ -43,11 +43,18 @@ def begins_as(path: Path, start: re.Pattern[bytes]) -> bool:
         return False
 
 
+def is_overlay_folder(folder: Path) -> bool:
+    """Whether a folder is the `overlays` beside our poses.json, or beside the work towards one."""
+    if folder.name != OVERLAYS:
+        return False
+    return begins_as(folder.parent / POSES_FILE, POSES) or (folder.parent / f".{POSES_FILE}.work").is_dir()
+
+
 def is_overlay(path: Path) -> bool:
     """Whether `estimate` drew an image.
 
-    Release 0.1's overlays have no comment. They are OpenCV's JPEGs, with names like photo.png.jpg, below an
-    `overlays` folder that lies beside our poses.json.
+    Release 0.1's overlays have no comment. They are OpenCV's JPEGs, with names like photo.png.jpg, in
+    an overlay folder.
     """
     if path.suffix.lower() not in (".jpg", ".jpeg"):
         return False
@@ -55,11 +62,7 @@ def is_overlay(path: Path) -> bool:
         return True
     if len(path.suffixes) < 2:
         return False
-    homes = (folder.parent for folder in Path(os.path.abspath(path)).parents if folder.name == OVERLAYS)
-    is_beside_poses = any(
-        begins_as(home / POSES_FILE, POSES) or (home / f".{POSES_FILE}.work").is_dir() for home in homes
-    )
-    return is_beside_poses and begins_as(path, _OPENCV_JPEG)
+    return any(map(is_overlay_folder, Path(os.path.abspath(path)).parents)) and begins_as(path, _OPENCV_JPEG)
 
 
 def is_run_folder(folder: Path) -> bool:

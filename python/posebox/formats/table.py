@@ -88,6 +88,11 @@ def read_rows(path: Path, *choices: Sequence[str], rename: Callable[[str], str] 
                 if all(lacks):
                     nearest = min(nearest, *lacks, key=len)
                     continue
+                plain = [heading(cell) for cell in top]
+                if any(
+                    set(columns) <= set(plain) for columns in choices
+                ):  # then no other name displaces them
+                    header = [own if name in plain else name for name, own in zip(header, plain, strict=True)]
                 if twice := [column for column in choices[lacks.index([])] if header.count(column) > 1]:
                     raise PoseboxError(f"{path}:{number}: more than one column is the {twice[0]}")
                 doubtful = _doubtful_mark(text, delimiter)

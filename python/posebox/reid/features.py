@@ -17,7 +17,7 @@ from posebox.formats.matching import match_images
 def new_features(path: Path, model: str, rows: int, width: int) -> Iterator[h5py.File]:
     """An empty features file, which appears when the block ends."""
     with replacing(path) as partial:
-        require_space(path.parent, (rows + 16) * (4 * width + 1024), path.name)  # HDF5 fails badly if not
+        require_space(partial.parent, (rows + 16) * (4 * width + 1024), path.name)  # HDF5 fails badly if not
         with h5py.File(partial, "w", rdcc_nbytes=0) as file:
             file.attrs.update(version=VERSION, model=model)
             yield file

@@ -1,5 +1,6 @@
 """Joints that another tool found for some crops, as the 14 that a PoseBox is made from."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +21,10 @@ from posebox.formats.table import read_rows
 
 HEAD = 1.6  # without a head_top, it is this many times as far from the shoulders as the face is
 NECK = 0.25  # and the neck is this share of that way
+# A tool's own folder, which is not one of those that the images lie in.
+_TOOLS_FOLDER = re.compile(
+    r"(.*[\W_])?(json|keypoint|joint|pose|openpose|result|output|pred)s?", re.IGNORECASE
+)
 _LEAST_RELATIVE = -0.25  # coordinates below this do not count from the image's corner
 
 
@@ -35,7 +40,7 @@ def _read_table(path: Path) -> Annotations:
         )
         cells[:, 2] = np.nan_to_num(cells[:, 2], nan=1)
         found.rows.append(
-            Annotation(row.text("file_name"), row.place, (), False, None, None, cells.tolist(), names)
+            Annotation(row.text("file_name"), row.place, keypoints=cells.tolist(), joint_names=names)
         )
     return found
 
@@ -51,7 +56,8 @@ def _read_all(path: Path) -> Annotations:
     for file in joint_files(path):
         one = read_annotations(file) if file.suffix.lower() == ".json" else _read_table(file)
         people = {category for category, name in one.categories.items() if is_person(name)}
-        below = "".join(f"{part}/" for part in file.parent.relative_to(path).parts) if path.is_dir() else ""
+        folders = file.parent.relative_to(path).parts if path.is_dir() else ()
+        below = "".join(f"{folder}/" for folder in folders if not _TOOLS_FOLDER.fullmatch(folder))
         for row in one.rows:
             if row.keypoints and (not people or row.category is None or row.category in people):
                 found.rows.append(replace(row, image=f"{below}{row.image}"))
