@@ -152,6 +152,13 @@ def test_other_tools_features_score_as_ours_do(tmp_path, monkeypatch):
         np.save(f"{role}.npy", features)
         np.savez(f"{role}-named.npz", features=features, names=[f"crops/{name}" for name in names])
         np.savez(f"{role}-from0.npz", feats=features, pids=people - 1, camids=cameras - 1)
+        order = rng.permutation(count)
+        np.savez(
+            f"{role}-text.npz",
+            X=features[order],
+            y=[f"p{p}" for p in people[order]],
+            cams=cameras[order].astype(str),
+        )
         savemat(f"{role}-columns.mat", {"feat": features.T, "names": np.array(names, object)})
         savemat(f"{role}-chars.mat", {"features": features, "names": names})
         save_v73(f"{role}-v73.mat", {"features": features, "names": names})
@@ -162,7 +169,7 @@ def test_other_tools_features_score_as_ours_do(tmp_path, monkeypatch):
 
     expected = scores_of("query.h5", "gallery.h5")
     assert 20 < expected["map"] < 99
-    for kind in ("named.npz", "from0.npz", "columns.mat", "chars.mat", "v73.mat"):
+    for kind in ("named.npz", "from0.npz", "text.npz", "columns.mat", "chars.mat", "v73.mat"):
         assert scores_of(f"query-{kind}", f"gallery-{kind}") == pytest.approx(expected), kind
     for arguments in (
         ["both.mat", "both.mat"],

@@ -76,6 +76,8 @@ def is_run_folder(folder: Path) -> bool:
 
 def require_ours(path: Path, start: re.Pattern[bytes] | None = None) -> None:
     """Refuse to go on if a file is in the way, unless it is empty or begins as ours of its kind do."""
+    if path.parent.is_file():
+        raise PoseboxError(f"{path.parent}: it is a file, and a folder is needed")
     if not path.exists():
         return
     if path.is_file() and (path.stat().st_size == 0 or (start and begins_as(path, start))):

@@ -13,7 +13,8 @@ import numpy as np
 from posebox.datasets.market import parse_name
 from posebox.datasets.records import DISTRACTOR
 from posebox.errors import PoseboxError, reading, some_of
-from posebox.formats.files import read_text
+from posebox.formats.annotations import plain_id
+from posebox.formats.files import digest, read_text
 from posebox.formats.images import list_images
 from posebox.formats.matching import match_images
 from posebox.formats.matlab import read_variables
@@ -60,7 +61,8 @@ def _read_numpy(path: Path) -> dict[str, np.ndarray]:
 
 def _variable(variables: Mapping[str, np.ndarray], kind: str, role: str, path: Path) -> np.ndarray | None:
     """The variable of a kind that is named for this role, or else the one that is named for neither."""
-    words, roles = _VARIABLES[kind], _ROLES[role]
+    words = _VARIABLES[kind]
+    roles = _ROLES[role]
     for pattern in (f"({roles})({words})|({words})({roles})", words):
         names = [name for name in variables if re.fullmatch(pattern, name.lower().replace("_", ""))]
         if len(names) > 1:
@@ -71,8 +73,9 @@ def _variable(variables: Mapping[str, np.ndarray], kind: str, role: str, path: P
 
 
 def _whole_numbers(values: np.ndarray, kind: str, path: Path) -> np.ndarray:
-    if values.dtype.kind in "US":
-        return np.array(number_labels(_texts(values)))
+    if values.dtype.kind in "OSU":  # each text must get the same number in the other file too
+        ids = map(plain_id, _texts(values))
+        return np.array([each if isinstance(each, int) else int(digest(each), 16) for each in ids], np.int64)
     if values.dtype.kind not in "iuf" or not (np.abs(values) < 2**53).all() or (values % 1).any():
         raise PoseboxError(f"{path}: its {kind} must be whole numbers")
     return values.astype(np.int64).ravel()
@@ -111,9 +114,8 @@ def _from_variables(variables: Mapping[str, np.ndarray], role: str, path: Path) 
     with np.errstate(over="ignore"):
         matrix = matrix.reshape(len(matrix), -1).astype(np.float32)
     query, gallery = (_variable(variables, "features", each, path) for each in _ROLES)
-    return Features(
-        path, matrix, () if names is None else _texts(names), labels, is_one_of_two=query is not gallery
-    )
+    has_both = query is not None and gallery is not None and query is not gallery
+    return Features(path, matrix, () if names is None else _texts(names), labels, is_one_of_two=has_both)
 
 
 def read_any_features(path: Path, role: str, names: Path | None = None) -> Features:
@@ -186,14 +188,15 @@ def _labelled(found: Features, labels: np.ndarray) -> Labelled:
     return Labelled(values, labels[:, 0], labels[:, 1])
 
 
+def _counted_from_1(labels: np.ndarray) -> np.ndarray:
+    identities, cameras = labels.T
+    return np.c_[np.where(identities >= 0, identities + 1, identities), cameras]
+
+
 def label_pair(query: Features, gallery: Features, labels: Labels | None = None) -> tuple[Labelled, Labelled]:
     """Features that can be compared, labelled by the CSV's rows, their own labels, or their names."""
-    if (
-        labels
-        and not query.names
-        and not gallery.names
-        and len(labels) == len(query.values) + len(gallery.values)
-    ):
+    are_named = bool(query.names or gallery.names)
+    if labels and not are_named and len(labels) == len(query.values) + len(gallery.values):
         q_labels, g_labels = np.split(np.array(list(labels.values())), [len(query.values)])
     else:
         q_labels = _labels_of(query, labels)
@@ -205,9 +208,8 @@ def label_pair(query: Features, gallery: Features, labels: Labels | None = None)
                 "distractor and matches nobody. Count people from 0001, or give --labels"
             )
         # Market-1501 has no query for its distractors, so this tool counts its people from 0.
-        q_labels, g_labels = (
-            each + np.c_[each[:, 0] >= 0, np.zeros(len(each), int)] for each in (q_labels, g_labels)
-        )
+        q_labels = _counted_from_1(q_labels)
+        g_labels = _counted_from_1(g_labels)
     pair = _labelled(query, q_labels), _labelled(gallery, g_labels)
     q_width, g_width = (each.features.shape[1] for each in pair)
     if q_width != g_width:
