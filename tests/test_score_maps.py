@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import softmax
 
 from helpers import ENGINES, ROOT, random_weights, relative_error
@@ -11,6 +12,7 @@ from posebox import Net
 from posebox.engines.analysis.check import Checker
 from posebox.formats.netspec import Transform, layers_of
 from posebox.formats.recipe import Recipe
+from posebox.pose import shared_head, spectral
 from posebox.pose.patch_scorer import PartScorer, marginalise
 from posebox.pose.skeleton import FULL_BODY
 
@@ -83,10 +85,37 @@ def test_a_padded_net_on_one_patch_and_in_tiles(engine, name):
     )
     with Net(*patch_net(name), engine) as net:
         expected = net.forward(data=TRANSFORM(patch[None]))["prob"][0]
-    assert relative_error(softmax(sliding.logits(patch)[:, 0, 0]), expected) < 1e-4
+    (logits,) = sliding.logits([patch], [np.s_[0:1, 0:1]])
+    assert relative_error(softmax(logits[:, 0, 0]), expected) < 1e-4
     whole, sliding.tile = sliding(image), 6
     for tiled, expected in zip(sliding(image), whole, strict=True):
         np.testing.assert_allclose(tiled, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["small", "paper36"])
+@pytest.mark.parametrize("engine", ["onnx", "torch"])
+def test_levels_that_share_the_last_layers_equal_one_pass_each(monkeypatch, engine, name):
+    plain = scorer(name, "torch")
+    monkeypatch.setattr(shared_head, "MIN_WEIGHTS", 0)
+    monkeypatch.setattr(spectral, "BLOCKS_AT_ONCE", 3)
+    shared = scorer(name, engine)
+    shared.tile = 12
+    images = [noise(70, 45), noise(30, 37), noise(20, 25), noise(3, 9)]  # two tiles, then a group of three
+    assert shared.head and not plain.head
+    for image, maps in zip(images, shared.levels(images), strict=True):
+        for found, expected in zip(maps, plain(image), strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_spectral_convolution_equals_the_sum_over_each_window():
+    rng = np.random.default_rng(0)
+    kernels, bias, image = (
+        rng.standard_normal(shape, np.float32) for shape in ((4, 3, 9, 6), 4, (3, 27, 20))
+    )
+    found = np.empty((19, 15, 4), np.float32)
+    spectral.SpectralConvolution(kernels, bias, "onnx")([image], [found])
+    windows = sliding_window_view(image, (9, 6), axis=(1, 2))
+    np.testing.assert_allclose(found, np.einsum("cyxij,ocij->yxo", windows, kernels) + bias, atol=1e-4)
 
 
 def test_the_classes_of_a_whole_image_never_exist_at_once():

@@ -51,7 +51,8 @@ def receptive_field(net: Message, blob: str) -> Reach:
                 max(netspec.window(param, name, default))
                 for name, default in (("kernel_size", 1), ("stride", 1), ("pad", 0), ("dilation", 1))
             )
-            before, after = before + pad * stride, after + ((kernel - 1) * dilation - pad) * stride
+            before += pad * stride
+            after += ((kernel - 1) * dilation - pad) * stride
             stride *= step
         reach |= dict.fromkeys(layer.all("top"), Reach(stride, before, after))
     return reach[blob]
@@ -59,13 +60,16 @@ def receptive_field(net: Message, blob: str) -> Reach:
 
 def make_sliding(net: Message, weights: Weights, shapes: dict[str, Shape]) -> tuple[Message, Weights]:
     """Turn each layer that spans its whole input into a window of that size, given the blobs' shapes."""
-    net, weights = net.copy(), dict(weights)
+    net = net.copy()
+    weights = dict(weights)
     for layer in net.all("layer"):
-        kind, name = layer.get("type"), layer.get("name")
+        kind = layer.get("type")
+        name = layer.get("name")
         channels, height, width = (*shapes.get(layer.get("bottom"), ())[1:], 1, 1, 1)[:3]
         if kind == "InnerProduct":
-            dense, (matrix, *bias) = layer.child("inner_product_param"), weights[name]
-            matrix = matrix.T if dense.get("transpose", False) else matrix
+            matrix, *bias = weights[name]
+            if layer.child("inner_product_param").get("transpose", False):
+                matrix = matrix.T
             weights[name] = [matrix.reshape(-1, channels, height, width), *bias]
             param = Message.of(num_output=len(matrix), kernel_h=height, kernel_w=width, bias_term=bool(bias))
             layer.set("type", "Convolution")
