@@ -6,11 +6,12 @@ import pytest
 from scipy.cluster.vq import kmeans2, vq
 
 from helpers import SHARED, needs_shared
+from posebox import parallel
 from posebox.datasets import lsp
 from posebox.datasets.figures import random_pose
 from posebox.formats.database import Database, encode_datum, write_database
 from posebox.formats.matlab import read_matrix
-from posebox.pose import patches, relations
+from posebox.pose import patches
 from posebox.pose.patches import PatchSampler
 from posebox.pose.photos import Photo
 from posebox.pose.relations import assign_types, learn_types
@@ -85,7 +86,7 @@ def test_types_find_planted_clusters():
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_types_are_scipys_best_start_on_any_number_of_threads(monkeypatch, threads):
-    monkeypatch.setattr(relations, "cores", lambda: threads)
+    monkeypatch.setattr(parallel, "cores", lambda: threads)
     offsets = np.random.default_rng(0).normal(size=(700, 4, 2))
     offsets[::7, 1] = np.nan
     rng = np.random.default_rng(1)
@@ -102,7 +103,7 @@ def test_patches_are_the_same_on_any_number_of_threads(monkeypatch, tmp_path):
     settings = Patches(background=0.2, background_from_photos=0.5, shift=1, lighting=0.2)
     written = []
     for threads in (1, 3):
-        monkeypatch.setattr(patches, "cores", lambda count=threads: count)
+        monkeypatch.setattr(parallel, "cores", lambda count=threads: count)
         rng = np.random.default_rng(0)
         views = make_views(FULL_BODY, poses(1), np.arange(1), Augmentation(angles=4), rng)
         labels = 1 + np.arange(8 * 26).reshape(8, 26)

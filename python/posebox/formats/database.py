@@ -9,15 +9,18 @@ from functools import cached_property, partial
 from itertools import islice
 from math import prod
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakValueDictionary
 
-import lmdb
 import numpy as np
 
 from posebox.errors import reading
+from posebox.extras import explaining
 from posebox.formats.schema import message_class
 from posebox.parallel import thread_map
+
+if TYPE_CHECKING:  # it comes with the extra [train], so it is imported only where an LMDB is opened
+    import lmdb
 
 Datum = message_class("Datum")
 Entries = list[tuple[bytes, bytes]]  # keys and values
@@ -55,7 +58,7 @@ def _transactions(datums: Iterable[bytes]) -> Iterator[Entries]:
         yield [first, *islice(entries, _COMMIT_BYTES // database_size(1, len(first[1])))]
 
 
-def _commit(database: lmdb.Environment, entries: Entries) -> None:
+def _commit(database: "lmdb.Environment", entries: Entries) -> None:
     """Append entries, after making more room than they can need."""
     used = (database.info()["last_pgno"] + 1) * mmap.PAGESIZE
     needed = sum(len(datum) for _, datum in entries) + len(entries) * mmap.PAGESIZE
@@ -69,6 +72,9 @@ def write_database(path: Path, datums: Iterable[bytes]) -> None:
 
     While this thread takes the next Datums, a second commits the last ones, and a third waits for the disk.
     """
+    with explaining(f"writing {path}"):
+        import lmdb
+
     shutil.rmtree(path, ignore_errors=True)
     try:
         with (
@@ -89,6 +95,9 @@ class Database:
     _opened: ClassVar[WeakValueDictionary[Path, "Database"]] = WeakValueDictionary()
 
     def __init__(self, path: Path) -> None:
+        with explaining(f"reading {path}"):
+            import lmdb
+
         with reading(path, "an LMDB", lmdb.Error):
             self._environment = lmdb.open(str(path), readonly=True, lock=False)
             page = self._environment.stat()["psize"]  # that of the machine that wrote it

@@ -4,14 +4,14 @@ It gives the centres of scipy's `kmeans2` with `minit="++"`, which holds Python'
 """
 
 import numpy as np
-from numba import njit
+
+from posebox.compiling import compiled
 
 ITERATIONS = 25
 _BLOCK = 512  # points that are compared with every centre while they are in the processor's cache
-_compiled = njit(cache=True, nogil=True)
 
 
-@_compiled
+@compiled()
 def _take_nearer(
     xs: np.ndarray, ys: np.ndarray, centres: np.ndarray, index: int, squares: np.ndarray, labels: np.ndarray
 ) -> None:
@@ -23,7 +23,7 @@ def _take_nearer(
         squares[i] = square if square < squares[i] else squares[i]
 
 
-@_compiled
+@compiled()
 def _move_centres(xs: np.ndarray, ys: np.ndarray, centres: np.ndarray, moved: np.ndarray) -> float:
     """Put the mean of each centre's points in `moved`. Gives their summed squared distance before that."""
     sums = np.zeros((len(centres), 3))  # x, y and the number of points

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from posebox.formats.database import encode_datum, write_database
-from posebox.parallel import cores, thread_map
+from posebox.parallel import thread_map
 from posebox.pose.photos import Photo, cut_window, window_maps
 from posebox.pose.settings import Patches
 from posebox.pose.views import Views
@@ -110,7 +110,7 @@ class PatchSampler:
         """
         order = self.rng.permutation(patch_count(len(self._labelled), self.settings))[:count]
         plans = (self._plan(order[start : start + _BLOCK]) for start in range(0, len(order), _BLOCK))
-        for patches in thread_map(self._cut, plans, cores()):
+        for patches in thread_map(self._cut, plans):
             yield from patches
 
 

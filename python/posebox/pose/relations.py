@@ -3,7 +3,7 @@
 import numpy as np
 
 from posebox.errors import PoseboxError
-from posebox.parallel import cores, thread_map
+from posebox.parallel import thread_map
 from posebox.pose import kmeans
 from posebox.pose.settings import Types
 from posebox.progress import track
@@ -21,7 +21,7 @@ def learn_types(offsets: np.ndarray, settings: Types, rng: np.random.Generator) 
         for each in points
     ]
     edges = range(len(points))
-    centres = thread_map(lambda edge: kmeans.cluster(points[edge], starts[edge]), edges, cores())
+    centres = thread_map(lambda edge: kmeans.cluster(points[edge], starts[edge]), edges)
     return np.stack(list(track(centres, "k-means", len(edges))))
 
 
