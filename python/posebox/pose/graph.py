@@ -44,7 +44,9 @@ class Graph:
         """A graph with weights on all that must be positive, and none on the rest."""
         graph = cls(skeleton, centres, np.zeros(len(skeleton.parts) + len(centres) + 2 * centres.size + 1))
         terms = graph.split(graph.weights)
-        terms.unary[:], terms.idpr[:], terms.deformation[..., 0] = START, START * idpr, START * stiffness
+        terms.unary[:] = START
+        terms.idpr[:] = START * idpr
+        terms.deformation[..., 0] = START * stiffness
         return graph
 
     def split(self, vector: np.ndarray) -> Terms:
@@ -61,8 +63,6 @@ class Graph:
             return maps
         return maps._replace(idpr=np.zeros((*self.centres.shape[:2], *maps.unary.shape[1:]), np.float32))
 
-    sees = select_terms
-
     def must_be_positive(self) -> np.ndarray:
         """Which weights would otherwise reward an unlikely part, an unlikely type or a long stretch."""
         mask = np.zeros(len(self.weights), bool)
@@ -70,11 +70,17 @@ class Graph:
         terms.unary[:] = terms.idpr[:] = terms.deformation[..., 0] = True
         return mask
 
+    def floors(self, share: float) -> np.ndarray:
+        """The least that a fit may make each weight: for those that must be positive, a share of it now."""
+        return np.where(self.must_be_positive(), share * self.weights, -np.inf)
+
     def features(self, maps: ScoreMaps, pose: Configuration) -> np.ndarray:
         """Phi(I, l, t), so that Eq. 3 is its product with the weights."""
         phi = np.zeros(len(self.weights))
-        terms, (x, y) = self.split(phi), pose.cells.T
-        edges, origins = np.arange(len(self.centres)), self.skeleton.edges[:, 0]
+        terms = self.split(phi)
+        x, y = pose.cells.T
+        edges = np.arange(len(self.centres))
+        origins = self.skeleton.edges[:, 0]
         terms.unary[:] = maps.unary[np.arange(len(x)), y, x]
         terms.idpr[:] = maps.idpr[edges, pose.types, y[origins], x[origins]]
         delta = self.skeleton.offsets(pose.cells) - self.centres[edges, pose.types]

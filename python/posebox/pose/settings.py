@@ -1,6 +1,6 @@
 """The pose settings that are not Caffe's. Defaults are the paper's, or else its release's."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -91,21 +91,29 @@ class Frame(Settings, frozen=True):
 
 
 class Ssvm(Settings, frozen=True):
-    """Eq. 8. The paper gives no C or floor; docs/pose.md says why these are not the release's."""
+    """Learning the graph's weights. The paper gives no C or floor; docs/pose.md says how they are chosen."""
 
+    # "classify" is Eq. 8. "rank" puts the true pose above the best wrong one in the same photo.
+    objective: Literal["classify", "rank"] = "classify"
     c: Annotated[float, at_least(1e-9)] = 2e-5
-    positive_weight: Annotated[float, at_least(1e-9)] = 2  # multiplies C for the positives
     # The IDPR weights at the start, as a multiple of the unary ones.
     idpr: Annotated[float, at_least(1e-3)] = 1
     stiffness: Annotated[float, at_least(1e-3)] = 1  # the same for the quadratic weights
     # None of those three kinds may fall below this share of its start.
     floor: Annotated[float, at_least(1e-9)] = 0.4
-    positives: Annotated[int, Meta(ge=1)] = 2000  # views of the validation photos
+    positives: Annotated[int, Meta(ge=1)] = 2000  # views of the held-out photos that are fitted on
+    rounds: Annotated[int, Meta(ge=1)] = 20  # wrong poses are found in this many parts, with a fit after each
+    # The share of the held-out photos that the fit never sees, and on which it must beat the start.
+    check_share: Annotated[float, between(0.05, 0.95)] = 0.3
+    check_views: Annotated[int, Meta(ge=1)] = 400  # views of those
+
+    # The rest are for "classify" alone. C is chosen from these multiples of `c`.
+    c_factors: Annotated[tuple[Annotated[float, at_least(1e-9)], ...], Meta(min_length=1)] = (0.1, 1, 10, 100)
+    positive_weight: Annotated[float, at_least(1e-9)] = 2  # multiplies C for the positives
     latent: bool = False  # take the best pose near the labels, as the release does, not the labels
     negative_images: Annotated[int, Meta(ge=1)] = 1000
-    # Of those; all, if no person-free images are given.
+    # The share of those that are people with their true pose barred; all, without person-free images.
     negatives_from_photos: Annotated[float, between(0, 1)] = 0
-    rounds: Annotated[int, Meta(ge=1)] = 20  # the images are mined in this many parts, with a fit after each
 
 
 class Search(Settings, frozen=True):
