@@ -1,7 +1,7 @@
-# The chain of stages. `make help` lists the targets and variables; docs/running.md explains them.
+# The steps of both papers. `make help` lists the targets and variables; docs/running.md explains them.
 
 .DEFAULT_GOAL := help
-.NOTPARALLEL:  # each stage already uses every core
+.NOTPARALLEL:  # each step already uses every core
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 
 ifndef PYTHON
@@ -10,26 +10,27 @@ READY := .venv/installed
 endif
 OUTPUT ?= output
 
-# The tools read these from the environment, so a user's path never passes through a shell or a rule.
-export EXP ENGINE ITERS LIMIT MODEL LSP LSPET INRIA FLIC BUFFY MARKET MARKET_JOINTS CUHK03 VIPER CROPS
-export SPLITS EXTRAS FUSE DATA OUTPUT EXPERIMENTS CAFFE_PYTHON
+# Make exports the variables of its command line, and the tools read them from the environment.
+# So a user's path never passes through a shell or a rule.
+export OUTPUT
 RUN = PYTHONPATH="python$${PYTHONPATH:+:$$PYTHONPATH}" "$(PYTHON)"
 
 define HELP
 Start here
   make demo                    both papers on generated data, in a few minutes
   make test                    the tests (make lint: ruff and mypy)
-  make bench                   time each stage beside its peer (bench-stages), and the engines (bench-engines)
+  make bench                   time each feature beside its peer (bench-stages), and the engines (bench-engines)
   make gpu-check               check a GPU against the CPU, and time each net on it
+  make reproduce               both papers' own recipes at their full schedules, for a GPU
   make setup                   make .venv; the other targets do this when they need it
 
-Pose (EXP: paper, fast, and on LSP small)
+Pose (EXP: paper, fast, and on LSP paper-short and small)
   make lsp-train               lsp-types > lsp-patches or lsp-weights > lsp-net > lsp-ssvm > lsp-model
   make lsp-eval                lsp-test-poses > strict PCP and PDJ; without EXP, of the shipped model
   make lsp-ablations           the paper's Table 4, from one net
-  make flic-train flic-eval    the same stages on FLIC
+  make flic-train flic-eval    the same steps on FLIC
   make buffy-eval              a FLIC model on Buffy
-  make own-train own-eval      your own labels and skeleton, named in experiments/own/EXP.toml
+  make own-train own-eval      your own labels and skeleton, named in the file that `posebox new-experiment own NAME` writes
 
 Re-identification (EXP: paper, fast, light, and more in experiments/market/)
   make market-train            market-weights, market-train-poses > market-triplets > market-net > market-model
@@ -47,22 +48,29 @@ Your own ablation
 
 Variables
   EXP=name                     the experiment (paper). With it, an -eval target trains what is missing
-  ENGINE=caffe|torch           what runs the nets (the experiment's choice)
+  SET="key=value ..."          settings in place of the experiment's, for this run
+  SEEDS=n                      train with n seeds, and give the mean and its spread
+  ENGINE=caffe|torch|onnx      what runs the nets (the experiment's choice); onnx only scores
+  DEVICE=cpu|cuda|cuda:1       where they run (the best that works)
+  PRECISION=float32|int8       of scoring (float32)
   TORCHRUN="options"           share training, poses and features among processes, as in --nproc-per-node=4
   ITERS=n                      a shorter schedule, with its steps scaled to match
   LIMIT=n                      a seeded subset of n images; the result is labelled partial
   MODEL=folder                 evaluate this model, or a shipped one by its name; train nothing
+  KEEP=yes|no                  whether to keep a trained net whose code has changed since
+  MINUTES=n                    pause after n minutes; the same command carries on
   EXTRAS=all                   further rows: any of kissme,multi-query,re-ranking
   SPLITS=n                     how many of CUHK03's 20 splits to train and score (1)
   FUSE=features.h5             another descriptor to fuse on VIPeR
   LSP= LSPET= INRIA= FLIC= BUFFY= MARKET= MARKET_JOINTS= CUHK03= VIPER=
                                a data set's folder or archive (default: in data/)
   OUTPUT=folder                where everything is written (output)
+  PEERS=folder                 other projects' models, for make bench to time beside ours
   CAFFE_PYTHON=python          your own pycaffe, in place of the packaged one
   PYTHON=python                your own environment, in place of .venv
 endef
 
-.PHONY: help setup demo test lint bench bench-stages bench-engines gpu-check
+.PHONY: help setup demo test lint bench bench-stages bench-engines gpu-check reproduce FORCE
 help:
 	@: $(info $(HELP))
 
@@ -79,7 +87,7 @@ setup: .venv/installed
 	@command -v $(firstword $(CXX)) >/dev/null || \
 	    { echo "error: a C++ compiler ($(CXX)) is missing; liblinear builds from source. Install g++."; exit 1; }
 	python3 -m venv .venv
-	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[train,dev]'
 	@touch $@
 
 test: $(READY)
@@ -99,56 +107,32 @@ bench-stages bench-engines: bench-%: $(READY)
 gpu-check: $(READY)
 	@$(RUN) bench/check_gpu.py
 
-# ---- Stages
-# A stage's folder is named by a fingerprint of all that it reads. plan_stages.py lists the stages whose
-# folders are missing, in order, and only their tools run. Times of files play no part.
+# ---- Steps
+# A target is a data set and a step, as in lsp-types. Its tool first runs whatever the step reads that is missing.
+# A step's folder is named by a fingerprint of its inputs and its code, so the times of files play no part.
 
-tool.types       := learn_types
-tool.patches     := build_patches
-tool.weights     := import_weights
-tool.train_poses := estimate_train_poses
-tool.triplets    := build_triplets
-tool.net         := train_net
-tool.ssvm        := fit_ssvm
-tool.model       := pack_model
-tool.test_poses  := estimate_test_poses
-tool.features    := extract_features
-tool.eval        := evaluate_model
-tool.ablations   := ablate_model
+STEP = $(RUN) $(if $(TORCHRUN),-m torch.distributed.run $(TORCHRUN))
 
-# The stages that several processes can share.
-launcher = $(if $(TORCHRUN),$(if $(filter net train_poses test_poses features,$1),-m torch.distributed.run $(TORCHRUN)))
+%-types:       $(READY) FORCE ; @$(STEP) tools/learn_types.py $*
+%-patches:     $(READY) FORCE ; @$(STEP) tools/build_patches.py $*
+%-weights:     $(READY) FORCE ; @$(STEP) tools/import_weights.py $*
+%-train-poses: $(READY) FORCE ; @$(STEP) tools/estimate_train_poses.py $*
+%-triplets:    $(READY) FORCE ; @$(STEP) tools/build_triplets.py $*
+%-net:         $(READY) FORCE ; @$(STEP) tools/train_net.py $*
+%-ssvm:        $(READY) FORCE ; @$(STEP) tools/fit_ssvm.py $*
+%-model:       $(READY) FORCE ; @$(STEP) tools/pack_model.py $*
+%-train:       $(READY) FORCE ; @$(STEP) tools/train_model.py $*
+%-test-poses:  $(READY) FORCE ; @$(STEP) tools/estimate_test_poses.py $*
+%-features:    $(READY) FORCE ; @$(STEP) tools/extract_features.py $*
+%-eval:        $(READY) FORCE ; @$(STEP) tools/evaluate_model.py $*
+%-ablations:   $(READY) FORCE ; @$(STEP) tools/ablate_model.py $*
 
-POSE_STAGES := weights types patches net ssvm model test_poses eval ablations
-REID_STAGES := weights train_poses triplets net model test_poses features eval ablations
-
-run-%:
-	@$(RUN) $(call launcher,$*) tools/$(tool.$*).py $(SET)
-
-# The target for stage $2 of set $1. Evaluation always ends in its tool, which prints the table.
-define stage
-.PHONY: $1-$(subst _,-,$2)
-$1-$(subst _,-,$2): $$(READY)
-	@pending=$$$$($$(RUN) tools/plan_stages.py $1 $2) || exit; \
-	for stage in $$$${pending:-$(filter eval ablations,$2)}; do $$(MAKE) SET=$1 run-$$$$stage || exit; done
-endef
-chain = $(foreach name,$2,$(eval $(call stage,$1,$(name)))) $(eval .PHONY: $1-train) $(eval $1-train: $1-model)
-
-$(call chain,lsp,$(POSE_STAGES))
-$(call chain,flic,$(POSE_STAGES))
-$(call chain,own,$(POSE_STAGES))
-$(call chain,pedestrian,$(filter-out patches ablations,$(POSE_STAGES)))
-$(call chain,buffy,model test_poses eval)
-$(call chain,market,$(REID_STAGES))
-$(call chain,cuhk03,$(REID_STAGES))
-$(call chain,own-reid,$(REID_STAGES))
-$(call chain,viper,model test_poses features eval)
-$(call chain,demo-pose,$(POSE_STAGES))
-$(call chain,demo-reid,$(REID_STAGES))
+reproduce: $(READY)
+	@$(STEP) tools/reproduce.py
 
 # ---- The demo
 
 demo: $(READY)
 	@$(RUN) tools/generate_demo.py "$$OUTPUT/demo-data"
-	@$(MAKE) demo-pose-eval demo-reid-eval EXP=tiny DATA="$$OUTPUT/demo-data" ITERS= LIMIT= MODEL=
+	@$(MAKE) demo-pose-eval demo-reid-eval EXP=tiny DATA="$$OUTPUT/demo-data" ITERS= LIMIT= MODEL= SET= SEEDS=
 	@$(RUN) tools/check_demo.py "$$OUTPUT"

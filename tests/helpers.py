@@ -16,6 +16,10 @@ from posebox.datasets.figures import Outfit, draw_figure, random_pose
 from posebox.engines.caffe_install import caffe_command, is_packaged, own_caffe
 from posebox.engines.interface import load_engine
 from posebox.formats.weights import write_weights
+from posebox.pipeline.options import VARIABLES, data_variables
+from posebox.pipeline.plan import steps_of
+from posebox.pipeline.request import Request
+from posebox.pipeline.run import Run
 from posebox.progress import log
 from posebox.tools import cli
 
@@ -26,11 +30,7 @@ needs_caffe = pytest.mark.skipif(
 )
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmarks' files are not in ../shared")
 ENGINES = [pytest.param("caffe", marks=needs_caffe), "torch"]
-_MAKE_VARIABLES = (
-    "EXP", "ENGINE", "ITERS", "LIMIT", "MODEL", "LSP", "LSPET", "INRIA", "FLIC", "BUFFY", "MARKET", "DATA",
-    "OUTPUT", "EXPERIMENTS", "TORCHRUN", "MAKEFLAGS", "MAKELEVEL", "MARKET_JOINTS", "CUHK03", "VIPER", "CROPS",
-    "SPLITS", "EXTRAS", "FUSE",
-)  # fmt: skip
+_MAKE_VARIABLES = (*VARIABLES, *data_variables(), "SET", "TORCHRUN", "MAKEFLAGS", "MAKELEVEL")
 
 
 def run(*command, ok=True, **variables):
@@ -70,6 +70,11 @@ def command(*arguments, ok=True):
         log.setLevel(logging.NOTSET)
     assert (not status) == ok, f"{printed.getvalue()}{status}"
     return f"{printed.getvalue()}{status or ''}"
+
+
+def plan_steps(benchmark, experiment, **request):
+    """An experiment's steps by their names. Nothing is run."""
+    return steps_of(Run(Request(benchmark, experiment, **request)))
 
 
 def figure_photo(seed=0, tall=130, size=(120, 160)):

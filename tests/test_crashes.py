@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,8 +15,6 @@ import pytest
 from helpers import ROOT, command, needs_caffe, run
 from posebox.datasets import demo
 from posebox.formats.weights import read_weights
-from posebox.pipeline.catalogue import open_chain
-from posebox.pipeline.request import Request
 
 
 @pytest.fixture(scope="module")
@@ -124,29 +121,3 @@ def test_a_killed_caffe_worker_is_reported_and_training_resumes(site, tmp_path):
             os.kill(int(child), signal.SIGKILL)
         assert "Caffe stopped: its process ended with status -9" in process.stderr.read()
     assert "Resuming at iteration" in command(*options, "--iters=150")
-
-
-def test_every_change_names_a_new_model_and_a_move_names_the_same(site, tmp_path):
-    def key(name, settings="", data=site, **request):
-        base = "../demo-pose/tiny" if name == "demo-pose" else site / "mine"
-        (tmp_path / "e.toml").write_text(f'base = "{base}"\n{settings}')
-        request = Request(
-            name, "e", data=data, output=tmp_path, beside=tmp_path, **{"engine": "torch"} | request
-        )
-        return open_chain(request, "model").model.key
-
-    moved = shutil.copytree(site / "market", tmp_path / "a place/market").parent
-    assert key("market", data=moved) == key("market")
-    first, second = sorted((moved / "market/bounding_box_train").iterdir())[:2]
-    first.write_bytes(second.read_bytes())
-    keys = [
-        key("market"),
-        key("market", data=moved),
-        key("market", iters=9),
-        key("market", engine="caffe"),
-        key("market", "[posebox]\ntype = 3"),
-        key("market", '[poses]\nmodel = "lsp"'),
-        key("demo-pose"),
-        key("demo-pose", "[types]\ncount = 3"),
-    ]
-    assert len(set(keys)) == len(keys)

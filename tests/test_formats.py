@@ -176,7 +176,7 @@ def test_a_record_from_a_later_release_is_refused(tmp_path):
 
 
 def test_a_shorter_schedule_keeps_its_shape():
-    recipe = Recipe.read(ROOT / "prototxt/pose/paper36_solver.prototxt", iterations=600)
+    recipe = Recipe.read(ROOT / "prototxt/pose/paper36_solver.prototxt").lasting(600)
     assert (recipe.iterations, recipe.full_iterations, recipe.solver.get("stepsize")) == (600, 60000, 200)
 
 

@@ -183,6 +183,5 @@ def test_the_cost_of_the_papers_schedule_is_said_first(demo, tmp_path):
     said = posebox(
         "plan-stages", "lsp", "model", "--lsp", data, "--output", tmp_path, "--data", tmp_path
     ).stderr
-    assert all(
-        phrase in said for phrase in ("60000 iterations", "hours", "GB of disk", "EXP=", "ITERS", "GPU")
-    ), said
+    phrases = ("patches", "60000 iterations", "ssvm", "in all", "hours", "GB of disk", "EXP=", "ITERS", "GPU")
+    assert all(phrase in said for phrase in phrases), said

@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from helpers import ENGINES, ROOT, make
+from helpers import ENGINES, ROOT, make, plan_steps
 from posebox import PoseboxError, PoseEstimator
 from posebox.datasets import demo, lsp, own
-from posebox.pipeline.catalogue import open_chain
-from posebox.pipeline.request import Request
 from posebox.pose.settings import Limb
 from posebox.pose.skeleton import Skeleton
 
@@ -148,11 +146,12 @@ def test_lsp_with_its_extended_set_and_person_centric_labels(folder, tmp_path):
     (tmp_path / "lsp").mkdir()
     for person_centric in (True, False):
         settings = f"[data]\nextended = true\nperson_centric = {str(person_centric).lower()}"
-        (tmp_path / "lsp/more.toml").write_text(f'base = "{ROOT}/experiments/lsp/fast"\n{settings}')
-        chain = open_chain(
-            Request("lsp", "more", tmp_path, tmp_path, paths={"LSP": folder, "LSPET": tmp_path}), "types"
+        (tmp_path / "lsp/more.toml").write_text(
+            f'base = "{ROOT}/experiments/lsp/fast"\nweights = ""\n{settings}'
         )
-        *_, first, last = chain.data.train
-        assert (len(chain.data.train), last.image.name) == (52, "im00003.jpg")
+        steps = plan_steps("lsp", "more", experiments=tmp_path, paths={"LSP": folder, "LSPET": tmp_path})
+        people = steps["types"].inputs["people"].people
+        *_, first, last = people
+        assert (len(people), last.image.name) == (52, "im00003.jpg")
         assert np.isnan(first.joints).any(1).tolist() == [i == 7 for i in range(14)]
         assert np.allclose(last.joints, joints[2]) == person_centric

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from safetensors.numpy import load_file
 
 from helpers import ENGINES, ROOT, random_weights, relative_error
 from posebox import Net, PoseboxError
@@ -16,7 +17,7 @@ from posebox.formats.weights import read_weights, write_weights
 
 def fusion_net(name, stages=()):
     recipe = Recipe.read(ROOT / f"prototxt/reid/{name}_solver.prototxt", stages)
-    deploy = recipe.deploy()
+    deploy = recipe.deploy
     plan = Checker(deploy).check("TEST")
     shapes = {node.layer.name: [p.shape for p in node.params] for node in plan.nodes if node.params}
     images = np.random.default_rng(0).integers(256, size=(2, *plan.shapes["pixels"][2:], 3), dtype=np.uint8)
@@ -66,7 +67,7 @@ def hub_resnet(tensors, images):
 @pytest.mark.parametrize("name, stages", [("resnet18", ()), ("resnet50", ("hub",))])
 def test_the_hubs_resnets(engine, name, stages):
     try:
-        tensors = pretrained.download(f"timm/{name}.tv_in1k")
+        tensors = load_file(pretrained.hub_file(f"timm/{name}.tv_in1k"))
     except PoseboxError as error:
         pytest.skip(str(error))
     deploy, shapes, transform, images = fusion_net(name, stages)

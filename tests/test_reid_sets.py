@@ -99,7 +99,10 @@ def test_each_cuhk03_split_is_scored_by_its_own_model(site, cuhk):
     result, printed = run(site, "cuhk03-eval", by_make=True, SPLITS=2, EXTRAS="kissme")
     assert result["protocol"] == "detected, single shot, 2 of 20 splits"
     assert "where CUHK03 has 1467" in printed
-    assert result["scores"]["pie, KISSME"]["rank5"] == 100  # a gallery has four people
+    alone = run(site, "cuhk03-eval", EXTRAS="kissme")[0]["scores"]["pie"]["map"]
+    second = run(site, "cuhk03-eval", "seed = 0", "again", SPLITS=2, EXTRAS="kissme")[0]["scores"]
+    assert second["pie"] == result["scores"]["pie"]
+    assert result["scores"]["pie"]["map"] != alone  # the second split's queries count too
     second = site / "output/cuhk03/paper/split-2/model"
     assert "it has seen the test people" in run(site, "cuhk03-eval", name="", MODEL=second, ok=False)[1]
 
@@ -138,7 +141,8 @@ def test_ablations_and_extra_rows(site):
         "--output",
         site / "new",
     ]
-    assert command("plan-stages", "market", "eval", *options).endswith("\ntest_poses features eval\n")
+    steps = "test_poses features train_poses train_features box_poses box_features"
+    assert command("plan-stages", "market", "eval", *options).endswith(f"\n{steps} eval\n")
 
 
 @pytest.mark.parametrize("kind", ["cpm", "file"])

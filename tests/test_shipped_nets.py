@@ -1,5 +1,7 @@
 """The nets in prototxt/: their widths, their ablations, and that both engines compute the same with them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -10,8 +12,12 @@ from posebox.formats import netspec
 from posebox.formats.database import encode_datum, write_database
 from posebox.formats.prototxt import dump
 from posebox.formats.upgrade import read_net
-from posebox.pipeline.catalogue import SETS
 from posebox.pipeline.request import Request
+from posebox.pipeline.run import Run
+from posebox.pipeline.training import check_net
+from posebox.pipeline.weights import read_recipe
+from posebox.pose import dense
+from posebox.pose.evaluation import PROTOCOLS
 
 NETS = sorted(
     str(p.relative_to(ROOT / "prototxt")) for p in ROOT.glob("prototxt/*/*") if "solver" not in p.name
@@ -47,7 +53,9 @@ def test_every_blob_matches_caffe(name, stages):
 @pytest.mark.parametrize("stages", ABLATIONS, ids="+".join)
 def test_each_ablation_has_its_streams_and_losses(name, width, stages):
     streams, losses, confidences = ABLATIONS[stages]
-    plans = Checker(read_net(ROOT / f"prototxt/reid/{name}.prototxt"), stages, "torch").check_all()
+    plans = Checker(
+        read_net(ROOT / f"prototxt/reid/{name}.prototxt"), stages, "torch", keep=("pie", "fc")
+    ).check_all()
     train, deploy = plans["TRAIN"], plans["deploy"]
     assert (deploy.shapes["pie"], deploy.shapes["fc"]) == ((1, streams * width + confidences), (1, 751))
     assert [weight for node in train.nodes for weight in node.loss_weights if weight] == [1] * losses
@@ -59,13 +67,15 @@ def test_each_ablation_has_its_streams_and_losses(name, width, stages):
     "path", sorted(ROOT.glob("experiments/*/*.toml")), ids=lambda p: f"{p.parent.name}/{p.stem}"
 )
 def test_each_experiment_is_sound(path):
-    kind, source = SETS[path.parent.name]
-    chain = kind(Request(path.parent.name, path.stem, ROOT / "experiments"), source)
-    recipe = chain.sized if chain.task == "pose" else chain.recipe  # identities are counted in the data
-    checker = Checker(recipe.net, chain.recipe.stages, "torch")
-    checker.check_solver(chain.recipe.solver)
-    assert "deploy" in checker.check_all()
-    assert not checker.warnings
+    run = Run(Request(path.parent.name, path.stem, ROOT / "experiments"))
+    recipe = read_recipe(run)
+    if run.benchmark.task == "reid":
+        recipe = replace(recipe, outputs=run.settings.descriptors)
+    elif dense.is_dense(recipe.net) and run.benchmark.protocol in PROTOCOLS:
+        skeleton = PROTOCOLS[run.benchmark.protocol].skeleton
+        recipe = replace(recipe, net=dense.fit_heads(recipe.net, skeleton, run.settings.types.count))
+    loaded = [layer.get("name") for layer in recipe.deploy.all("layer") if run.settings.weights]
+    assert check_net(run.vary(engine="torch"), recipe, loaded) == []
 
 
 @needs_caffe

@@ -1,12 +1,12 @@
-"""Score a pose model with parts of its graph left out, as in the paper's Table 4."""
+"""Score ablations: a pose model's graphs as in Table 4, or the fusion nets that an experiment lists."""
 
 from posebox.command import reporting
-from posebox.pipeline.options import report, run_stage
+from posebox.pipeline.options import run_target
 
 
 @reporting()
 def main() -> None:
-    report(*run_stage("ablations", __doc__))
+    run_target("ablations", __doc__)
 
 
 if __name__ == "__main__":

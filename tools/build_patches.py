@@ -1,12 +1,12 @@
 """Pose: write the shuffled LMDBs of part and background patches."""
 
 from posebox.command import reporting
-from posebox.pipeline.options import run_stage
+from posebox.pipeline.options import run_target
 
 
 @reporting()
 def main() -> None:
-    run_stage("patches", __doc__)
+    run_target("patches", __doc__)
 
 
 if __name__ == "__main__":

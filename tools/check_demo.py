@@ -7,9 +7,8 @@ import numpy as np
 from posebox.command import reporting, user_path
 from posebox.datasets import lsp, market
 from posebox.errors import PoseboxError
-from posebox.formats.files import read_record
+from posebox.formats.results import RESULT, read_result
 from posebox.pose.metrics import LSP
-from posebox.report.results import RESULT
 
 MARGIN = 30  # points above chance
 
@@ -19,9 +18,10 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("output", type=user_path)
     output = parser.parse_args().output
-    pose, reid = output / "demo-pose/tiny", output / "demo-reid/tiny"
-    pcp = read_record(pose / "eval" / RESULT, "a result")["scores"]["pcp"]["mean"]
-    rank1 = read_record(reid / "eval" / RESULT, "a result")["scores"]["pie"]["rank1"]
+    pose = output / "demo-pose/tiny"
+    reid = output / "demo-reid/tiny"
+    pcp = read_result(pose / "eval" / RESULT).scores["pcp"]["mean"]
+    rank1 = read_result(reid / "eval" / RESULT).scores["pie"]["rank1"]
     truth = np.array([person.joints for person in lsp.read(output / "demo-data/demo-pose").test])
     mean_pose = LSP.strict_pcp(np.broadcast_to(truth.mean(0), truth.shape), truth)["mean"]
     people = len({crop.identity for crop in market.read(output / "demo-data/demo-reid").gallery})

@@ -5,7 +5,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from posebox.command import reporting
 from posebox.errors import suggest
+from posebox.extras import explaining
 
 GROUPS = {
     "Your own images": ("estimate", "embed", "search"),
@@ -21,13 +23,14 @@ def main() -> None:
     if name in ("-h", "--help"):
         print("usage: posebox COMMAND [--help] ...")
         rest = [each for each in commands if not any(each in group for group in GROUPS.values())]
-        for heading, group in {**GROUPS, "Single stages, and upkeep": rest}.items():
+        for heading, group in {**GROUPS, "Single steps, and upkeep": rest}.items():
             print(f"\n{heading}")
             for command in group:  # read, not imported, so that help is instant
                 print(f"  {command:22}{ast.get_docstring(ast.parse(commands[command].read_bytes()))}")
     elif name in commands:
         sys.argv[:2] = [f"posebox {name}"]
-        import_module(f"posebox.tools.{commands[name].stem}").main()
+        with reporting(), explaining(f"posebox {name}"):
+            import_module(f"posebox.tools.{commands[name].stem}").main()
     else:
         sys.exit(f"error: there is no command '{name}'.{suggest(name, commands)} See posebox --help.")
 

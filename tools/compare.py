@@ -1,4 +1,4 @@
-"""Set the results of several evaluations side by side."""
+"""Set the results of several evaluations side by side, with what changed from the first."""
 
 from argparse import ArgumentParser
 
@@ -15,14 +15,16 @@ def main() -> None:
         "--out", type=user_path, help="also write a page with their curves, such as both.html"
     )
     options = parser.parse_args()
+    from posebox.formats.outputs import PAGE, require_ours
     from posebox.report.result_page import write_result_page
     from posebox.report.results import read_results
-    from posebox.report.tables import result_tables
+    from posebox.report.scores import compare_results
 
     results = read_results(options.results)
-    print(result_tables(results))
+    print(compare_results(results))
     if options.out:
-        write_result_page(options.out, f"{results[0]['set']}: {len(results)} results", results)
+        require_ours(options.out, PAGE)
+        write_result_page(options.out, f"{results[0].set}: {len(results)} results", results)
 
 
 if __name__ == "__main__":

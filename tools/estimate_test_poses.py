@@ -1,12 +1,12 @@
 """Find the joints in the test images."""
 
 from posebox.command import reporting
-from posebox.pipeline.options import run_stage
+from posebox.pipeline.options import run_target
 
 
 @reporting()
 def main() -> None:
-    run_stage("test_poses", __doc__)
+    run_target("test_poses", __doc__)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,12 @@
 """Re-identification: find the joints of the training crops."""
 
 from posebox.command import reporting
-from posebox.pipeline.options import run_stage
+from posebox.pipeline.options import run_target
 
 
 @reporting()
 def main() -> None:
-    run_stage("train_poses", __doc__)
+    run_target("train_poses", __doc__)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,12 @@
 """Re-identification: write the descriptors of the queries and the gallery."""
 
 from posebox.command import reporting
-from posebox.pipeline.options import run_stage
+from posebox.pipeline.options import run_target
 
 
 @reporting()
 def main() -> None:
-    run_stage("features", __doc__)
+    run_target("features", __doc__)
 
 
 if __name__ == "__main__":

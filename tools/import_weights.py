@@ -1,12 +1,12 @@
-"""Re-identification: copy ImageNet weights into both streams."""
+"""Give an experiment's net its starting weights, from ImageNet, a caffemodel or a trained model."""
 
 from posebox.command import reporting
-from posebox.pipeline.options import run_stage
+from posebox.pipeline.options import run_target
 
 
 @reporting()
 def main() -> None:
-    run_stage("weights", __doc__)
+    run_target("weights", __doc__)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
-"""List the stages that must run to bring one up to date."""
+"""List the steps that a target would run, and say what they would take, without running them."""
 
 from posebox.command import reporting
-from posebox.pipeline.catalogue import open_chain, plan
 from posebox.pipeline.options import make_request, request_parser
 
 
@@ -11,8 +10,11 @@ def main() -> None:
     parser.add_argument("stage", help="such as model or eval")
     options = vars(parser.parse_args())
     goal = options.pop("stage")
-    request = make_request(options)
-    print(*plan(request, open_chain(request, goal), goal))
+    from posebox.pipeline.plan import Plan
+
+    plan = Plan.of(make_request(options), goal)
+    plan.announce()
+    print(*dict.fromkeys(step.name for step in plan.pending))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """Train an experiment from its data to its model's folder, saying first what that will cost."""
 
 from posebox.command import reporting
-from posebox.pipeline.options import run_stage
+from posebox.pipeline.options import run_target
 
 
 @reporting()
 def main() -> None:
-    _, stage = run_stage("model", __doc__)
-    print(f"Model: {stage.home / stage.name}")
+    run_target("model", __doc__)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,11 @@ class Cuhk03:
         query, gallery = (
             [c for c in self.crops if c.identity in test and c.camera == each] for each in (1, 2)
         )
-        return ReidSet([crop for crop in self.crops if crop.identity in train], query, gallery, self.caveat)
+        crops = [crop for crop in self.crops if crop.identity in train]
+        people = f"CUHK03's split {split}"
+        return ReidSet(
+            crops, query, gallery, self.caveat, variant=self.boxes, people=people, single_shot=True
+        )
 
     def newer(self) -> ReidSet:
         """767 people train and 700 test, scored as Market-1501 is."""
@@ -96,4 +100,6 @@ class Cuhk03:
                 [by_name[names[int(row) - 1]] for row in read_matrix(path, f"{name}_idx").ravel()]
                 for name in ("train", "query", "gallery")
             )
-        return ReidSet(train, query, gallery, self.caveat)
+        return ReidSet(
+            train, query, gallery, self.caveat, variant=f"{self.boxes}, 767/700", people="CUHK03's 767"
+        )

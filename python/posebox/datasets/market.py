@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from posebox.datasets.records import Crop, ReidSet, views_of
+from posebox.datasets.records import DISTRACTOR, Crop, ReidSet, views_of
 from posebox.datasets.source import Source
 from posebox.errors import PoseboxError
 from posebox.formats.images import list_images
@@ -38,6 +38,11 @@ def _read_folder(folder: Path) -> list[Crop]:
 def read(root: Path, with_boxes: bool = False) -> ReidSet:
     """The training crops, queries and gallery, each sorted by name. Junk stays in the gallery."""
     train, query, gallery = splits = [_read_folder(root / name) for name in COUNTS]
+    if any(crop.identity == DISTRACTOR for crop in query):
+        raise PoseboxError(
+            f"{root / 'query'}: a query has the identity 0000, which in Market-1501 marks a distractor "
+            "and matches nobody. Count people from 0001"
+        )
     odd = [
         f"{len(crops)} images in {name}, where Market-1501 has {count}"
         for crops, (name, count) in zip(splits, COUNTS.items(), strict=True)

@@ -1,6 +1,6 @@
 """What the readers give."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +63,8 @@ class PoseSet:
 
     def limited(self, count: int, seed: int) -> "PoseSet":
         """A seeded subset of each split."""
+        if count >= max(len(self.train), len(self.test)):
+            return self
         return PoseSet(sample(self.train, count, seed), sample(self.test, count, seed), f"LIMIT={count}")
 
 
@@ -75,16 +77,28 @@ class ReidSet:
     gallery: list[Crop]
     caveat: str = ""
     query_boxes: list[Crop] = field(default_factory=list)  # more views of the queries, for multi-query
+    variant: str = ""  # which of the set's boxes and protocols this is, where it has several
+    people: str = ""  # which of its people train, where there is a choice
+    single_shot: bool = False  # whether a gallery has only one crop of each person at a time
 
     def limited(self, count: int, seed: int) -> "ReidSet":
         """A seeded subset of each split, drawn person by person so that queries keep their matches."""
+        if count >= max(len(self.train), len(self.query), len(self.gallery)):
+            return self
         gallery = _by_identity(self.gallery, count, seed)
         seen = {(crop.identity, crop.camera) for crop in gallery}
         query = [q for q in self.query if any(i == q.identity and c != q.camera for i, c in seen)]
         if not query:
             raise PoseboxError(f"LIMIT={count} leaves no query with a match in the gallery; raise it")
-        train, query = _by_identity(self.train, count, seed), sample(query, count, seed)
-        return ReidSet(train, query, gallery, f"LIMIT={count}", views_of(query, self.query_boxes))
+        query = sample(query, count, seed)
+        return replace(
+            self,
+            train=_by_identity(self.train, count, seed),
+            query=query,
+            gallery=gallery,
+            caveat=f"LIMIT={count}",
+            query_boxes=views_of(query, self.query_boxes),
+        )
 
 
 def views_of(query: list[Crop], boxes: list[Crop]) -> list[Crop]:

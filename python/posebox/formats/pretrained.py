@@ -1,33 +1,56 @@
-"""ImageNet weights for both streams, from the Hugging Face hub or from a caffemodel.
+"""Starting weights for both streams, from the Hugging Face hub or from a caffemodel.
 
 A stream's layers are named as in the source net, behind `img_` or `pb_`. ResNets use He's names.
 """
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
-from posebox.errors import PoseboxError
+from posebox.errors import PoseboxError, some_of
 from posebox.formats.netspec import Transform
-from posebox.formats.weights import Shape, Weights, fit_weights
+from posebox.formats.weights import Shape, Weights, fit_weights, read_weights
 
 STREAMS = ("img_", "pb_")
 HUB = "hub:"
 HUB_STAGE = "hub"  # in a net that takes either source, this stage selects the hub's strides and scaling
+_HUB_FILE = "model.safetensors"
 _HUB_STD = np.array([0.225, 0.224, 0.229]) * 255  # BGR
 
 
-def download(name: str) -> dict[str, np.ndarray]:
-    """The tensors of a model on the hub; after the first time they come from its cache."""
-    from huggingface_hub import hf_hub_download
+def names_trunk(weights: str) -> bool:
+    """Whether a `weights` setting names a net on the hub or a caffemodel, and so no model of ours."""
+    return weights.startswith(HUB) or weights.endswith((".caffemodel", ".h5")) or os.path.isfile(weights)  # noqa: PTH113
+
+
+def hub_file(name: str) -> Path:
+    """The weights of `NAME` or `NAME@REVISION`, in a folder that is named after their revision.
+
+    The hub is asked only if its cache has no copy, so a later revision is never taken unasked.
+    """
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    name, _, revision = name.partition("@")
+    try:
+        cached = try_to_load_from_cache(name, _HUB_FILE, revision=revision or None)
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(name, _HUB_FILE, revision=revision or None)
+        )
+    except Exception as error:  # the hub's errors come from several HTTP libraries
+        raise PoseboxError(f"{name}: could not get {_HUB_FILE} from huggingface.co: {error}") from error
+
+
+def read_trunk(path: Path, transform: Transform) -> Weights:
+    """A caffemodel, or the hub's file as one."""
+    if path.name != _HUB_FILE:
+        return read_weights(path)
     from safetensors.numpy import load_file
 
-    try:
-        return load_file(hf_hub_download(name, "model.safetensors"))
-    except Exception as error:  # the hub's errors come from several HTTP libraries
-        raise PoseboxError(f"{name}: could not get model.safetensors from huggingface.co: {error}") from error
+    return from_torchvision(load_file(path), transform)
 
 
 def _he_name(module: str) -> str | None:
@@ -57,7 +80,48 @@ def from_torchvision(tensors: Mapping[str, np.ndarray], transform: Transform) ->
     return weights
 
 
-def into_streams(source: Weights, shapes: Mapping[str, Sequence[Shape]], origin: str | Path) -> Weights:
-    """Give each layer of the net the source's layer of the same name, with or without a stream's prefix."""
-    named = {prefix + name: arrays for name, arrays in source.items() for prefix in ("", *STREAMS)}
-    return fit_weights(named, shapes, origin)
+def stream_of(layer: str) -> str:
+    """The prefix of a layer's stream, or nothing for a layer that is in neither."""
+    return next((prefix for prefix in STREAMS if layer.startswith(prefix)), "")
+
+
+def _family(layer: str) -> str:
+    """What the layers of a trunk's blocks have in common: `res2c_branch2a` gives `res#_branch#`."""
+    return re.sub(r"\d+(?:[a-z]\d*)?", "#", layer)
+
+
+def _require_whole_trunk(layers: Sequence[str], copied: Weights, origin: object) -> None:
+    """A fresh layer that is named like the copied ones, and lies before some, means a shallower source."""
+    places = [index for index, name in enumerate(layers) if name in copied]
+    families = {_family(layers[index]) for index in places}
+    gaps = [
+        name for name in layers[: max(places, default=0)] if name not in copied and _family(name) in families
+    ]
+    if gaps:
+        raise PoseboxError(
+            f"{origin}: it fills only part of this trunk, and has nothing for {some_of(gaps)}. "
+            "Name the weights of this net's depth. If those layers are meant to start fresh, rename them."
+        )
+
+
+def into_streams(
+    source: Weights, shapes: Mapping[str, Sequence[Shape]], origin: object, heads: Collection[str] = ()
+) -> Weights:
+    """Give each layer of the net the source's layer of its name. `heads` of another width start fresh.
+
+    A stream that the source lacks starts from its layers with no prefix, or else from its other stream.
+    """
+    named = dict(source)
+    present = {stream_of(name) for name in source}
+    spare = min(present - {""}, default="")
+    for prefix in set(STREAMS) - present:
+        for name in (name for name in source if stream_of(name) == spare):
+            named[prefix + name.removeprefix(spare)] = source[name]
+    for name in set(heads) & set(named) & set(shapes):
+        if [array.size for array in named[name]] != [*map(prod, shapes[name])]:
+            del named[name]
+    copied = fit_weights(named, shapes, origin)
+    for prefix in ("", *STREAMS):
+        layers = [name for name in shapes if stream_of(name) == prefix and name not in heads]
+        _require_whole_trunk(layers, copied, origin)
+    return copied

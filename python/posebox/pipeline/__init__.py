@@ -1,1 +1,1 @@
-"""Experiments, and the chains of content-addressed stages that Make runs."""
+"""From a request such as `make lsp-eval` to the steps that answer it. See docs/architecture.md."""

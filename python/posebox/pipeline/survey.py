@@ -4,16 +4,19 @@ import platform
 import subprocess
 from collections.abc import Mapping
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
-from posebox.datasets import inria, lsp, market_joints
+from posebox.datasets import inria
+from posebox.datasets.registry import SOURCES
 from posebox.datasets.source import Source
 from posebox.engines.caffe_install import cache_prefix, caffe_command, is_packaged, own_caffe
-from posebox.engines.interface import default_engine, gpu_name
+from posebox.engines.devices import gpu_name
+from posebox.engines.interface import default_engine
 from posebox.engines.machine import hardware, has_bfloat16
 from posebox.errors import PoseboxError
+from posebox.extras import missing
 from posebox.formats.model import RECORD, SHIPPED, weights_file
-from posebox.pipeline.catalogue import SETS
 
 
 def _caffe() -> str:
@@ -27,8 +30,9 @@ def _caffe() -> str:
     probe = subprocess.run(
         [*command, "-c", "import caffe; print(caffe.__version__)"], capture_output=True, text=True
     )
-    found = probe.stderr.strip().splitlines()[-1:] if probe.returncode else [probe.stdout.strip()]
-    return f"{'BROKEN: ' * bool(probe.returncode)}{''.join(found)}, in {command[0]}"
+    if probe.returncode:
+        return f"BROKEN: {''.join(probe.stderr.strip().splitlines()[-1:])}, in {command[0]}"
+    return f"{probe.stdout.strip()}, in {command[0]}"
 
 
 def _data_set(source: Source, given: Path | None, data: Path) -> str:
@@ -46,7 +50,6 @@ def _data_set(source: Source, given: Path | None, data: Path) -> str:
 
 def survey(data: Path, paths: Mapping[str, Path]) -> dict[str, dict[str, str]]:
     """Under each heading, each thing's state."""
-    sources = [*(source for _, source in SETS.values()), lsp.EXTENDED, inria.SOURCE, market_joints.SOURCE]
     models = sorted(record.parent for record in SHIPPED.glob(f"*/{RECORD}"))
     return {
         "Machine": {
@@ -55,11 +58,17 @@ def survey(data: Path, paths: Mapping[str, Path]) -> dict[str, dict[str, str]]:
             "GPU": gpu_name() or "none that PyTorch can use",
             "mixed precision": "yes" if has_bfloat16() else "no: training runs in float32",
         },
-        "Engines": {"torch": version("torch"), "caffe": _caffe(), "default for the papers": default_engine()},
+        "Engines": {
+            "onnx": f"ONNX Runtime {version('onnxruntime')}",
+            "torch": version("torch") if find_spec("torch") else "not installed",
+            "caffe": _caffe(),
+            "default for the papers": default_engine(),
+            "training": f"needs the extra [train], for {', '.join(missing())}" if missing() else "ready",
+        },
         "Shipped models": {each.name: f"{weights_file(each).stat().st_size / 1e6:.1f} MB" for each in models},
         "Data sets": {
             source.title: _data_set(source, paths.get(source.variable), data)
-            for source in sources
-            if source.names and not source.generated
+            for source in SOURCES.values()
+            if source.names
         },
     }

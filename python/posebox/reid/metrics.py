@@ -1,15 +1,15 @@
 """Euclidean ranking, and Market-1501's CMC and mAP."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from posebox.compiling import compiled
 from posebox.datasets.records import DISTRACTOR, JUNK
+from posebox.reid.distances import distance_rows
 
 RANKS = (1, 5, 10, 20)
-_BLOCK_DISTANCES, _LEAST_ROWS = 1 << 23, 128  # with fewer rows, the product would wait on memory
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,6 @@ class Labelled:
     cameras: np.ndarray
 
 
-def distance_rows(query: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
-    """Each query's squared distances to the gallery, less its own squared length, a block at a time."""
-    lengths = np.einsum("ij,ij->i", gallery, gallery)
-    rows = max(_LEAST_ROWS, _BLOCK_DISTANCES // len(gallery))
-    for start in range(0, len(query), rows):
-        block = (-2 * query[start : start + rows]) @ gallery.T
-        block += lengths
-        yield from block
-
-
 def good_and_junk(identity: int, camera: int, gallery: Labelled) -> tuple[np.ndarray, np.ndarray]:
     """Masks of the true matches, from other cameras, and of what is left out of the ranking."""
     same = (gallery.identities == identity) & (identity != DISTRACTOR)
@@ -38,7 +28,7 @@ def good_and_junk(identity: int, camera: int, gallery: Labelled) -> tuple[np.nda
     return same & ~junk, junk
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def match_ranks(distances: np.ndarray, good: np.ndarray, junk: np.ndarray) -> np.ndarray:
     """The 1-based ranks of the true matches once junk is removed. Ties keep the gallery's order.
 

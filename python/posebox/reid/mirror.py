@@ -4,9 +4,10 @@ The constants are those of the authors' later release, CRAFT. None was tuned her
 """
 
 import numpy as np
-from numba import njit
 from scipy.linalg import eigh
 from scipy.sparse.csgraph import laplacian
+
+from posebox.compiling import compiled
 
 BETA = 0.6  # how strongly the two cameras' projections are tied
 NEIGHBOURS_WITHIN, NEIGHBOURS_BETWEEN, WIDTH, RIDGE = 10, 30, 100, 1e-8
@@ -14,7 +15,7 @@ SUBSPACE_SAMPLES = 100
 _TILE = 16  # rows that stay in the cache together
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _chi_square(rows: np.ndarray) -> np.ndarray:
     kernel = np.empty((len(rows), len(rows)))
     for start in range(0, len(rows), _TILE):

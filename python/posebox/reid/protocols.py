@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from posebox.reid.distances import distance_rows
 from posebox.reid.embedder import to_descriptor
-from posebox.reid.metrics import Labelled, distance_rows, rank_queries
+from posebox.reid.metrics import Labelled, rank_queries
 
 VIPER_SPLITS, CUHK03_DRAWS = 10, 100
 Learner = Callable[[np.ndarray], np.ndarray]  # from the training people's indices to every image's features

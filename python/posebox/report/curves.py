@@ -1,5 +1,6 @@
 """Plots."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +23,8 @@ def _plotting(path: Path, **labels: Any) -> Iterator[Any]:
         yield axes
         axes.set(**labels)
         axes.grid(alpha=0.3)
-        axes.legend(fontsize="small")
+        lines, names = axes.get_legend_handles_labels()
+        axes.legend(lines, [textwrap.fill(name, 60) for name in names], fontsize="small")
         with replacing(path) as partial:
             figure.savefig(partial)
 
@@ -37,36 +39,43 @@ def plot_losses(path: Path, rows: dict[int, Row]) -> None:
             axes.plot(iterations, [rows[i][name] for i in iterations], ".-", markersize=3, label=label)
 
 
-def plot_training(path: Path, curves: Mapping[str, Mapping[str, float]]) -> None:
+def _style(name: str, names: Sequence[str]) -> dict[str, str]:
+    """By a curve's place among all the names, so that it is the same in every plot. There are ten colours."""
+    index = names.index(name)
+    return {"color": f"C{index % 10}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
+
+
+def plot_training(path: Path, curves: Mapping[str, Mapping[str, float]], names: Sequence[str] = ()) -> None:
     """Models' training losses, each by its iteration."""
     with _plotting(path, xlabel="iteration", ylabel="training loss") as axes:
         for name, curve in curves.items():
-            axes.plot([*map(int, curve)], [*curve.values()], label=name)
+            axes.plot(
+                [*map(int, curve)],
+                [*curve.values()],
+                marker=".",
+                label=name,
+                **_style(name, names or [*curves]),
+            )
 
 
-def mean_curve(curves: Mapping[str, Sequence[float]]) -> list[float]:
-    """Of curves over the same points."""
-    return [sum(values) / len(values) for values in zip(*curves.values(), strict=True)]
-
-
-def plot_pdj(path: Path, curves: Mapping[str, Sequence[float]]) -> None:
+def plot_pdj(path: Path, curves: Mapping[str, Sequence[float]], names: Sequence[str] = ()) -> None:
     """As in the first paper's Figures 3 and 4, the legend has each curve's value at 0.2."""
     labels = {"xlabel": "normalised precision threshold", "ylabel": "detected joints, %"}
     with _plotting(path, xlim=(0, 0.5), ylim=(0, 100), **labels) as axes:
         axes.axvline(0.2, color="grey", linewidth=0.8, linestyle="--")
         for name, curve in curves.items():
-            axes.plot(PDJ_THRESHOLDS, curve, label=f"{name}: {curve[20]:.1f}")
-
-
-def plot_cmc(path: Path, curves: Mapping[str, Sequence[float]]) -> None:
-    """As in the second paper's Figures 7 to 9, the legend has each curve's rank-1, the best first."""
-    with _plotting(
-        path, xlim=(1, 20), xticks=(1, 5, 10, 15, 20), xlabel="rank", ylabel="matching rate, %"
-    ) as axes:
-        for index, (name, curve) in enumerate(sorted(curves.items(), key=lambda each: -each[1][0])):
             axes.plot(
-                range(1, len(curve) + 1), curve, "--" if index >= 10 else "-", label=f"{curve[0]:.1f}  {name}"
+                PDJ_THRESHOLDS, curve, label=f"{name}: {curve[20]:.1f}", **_style(name, names or [*curves])
             )
+
+
+def plot_cmc(path: Path, curves: Mapping[str, Sequence[float]], names: Sequence[str] = ()) -> None:
+    """As in the second paper's Figures 7 to 9, the legend has each curve's rank-1, the best first."""
+    labels = {"xlabel": "rank", "ylabel": "matching rate, %"}
+    with _plotting(path, xlim=(1, 20), xticks=(1, 5, 10, 15, 20), **labels) as axes:
+        for name, curve in sorted(curves.items(), key=lambda each: -each[1][0]):
+            ranks = range(1, len(curve) + 1)
+            axes.plot(ranks, curve, label=f"{curve[0]:.1f}  {name}", **_style(name, names or [*curves]))
 
 
 def report_training(log: Path) -> None:

@@ -3,37 +3,40 @@
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from posebox.formats.files import read_record, read_text
+from posebox.formats.results import Result, read_result
 from posebox.report.engine_tables import bench_table
+from posebox.report.scores import tabulate_results
 from posebox.report.speed_tables import stage_table
-from posebox.report.tables import Result, markdown, result_tables
+from posebox.report.tables import markdown
 
 _BLOCK = re.compile(r"(<!-- (scores|runs|bench|speed): (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_RUN_HEADINGS = ["result", "engine", "trained on", "steps x batch", "net training", "scoring"]
 
 
-def _minutes(seconds: float) -> str:
-    return f"{seconds / 60:.1f} min"
-
-
-def _run(result: Result) -> list[str]:
-    training, evaluation = result["training"], result["evaluation"]
-    precision = ", mixed precision" if training.get("mixed_precision") else ""
+def _describe_run(result: Result) -> list[str]:
+    training = result.training
     return [
-        f"{result['set']}-{result['name']}",
-        f"{training['engine']}{precision}",
-        training["hardware"],
-        f"{training['iterations']:,} x {training['batch']}",
-        _minutes(training["seconds"]),
-        _minutes(sum(evaluation["seconds"].values())),
+        f"{result.set}-{result.name}",
+        f"{training.engine}, {'mixed precision' if training.mixed_precision else 'float32'}",
+        training.hardware,
+        f"{training.iterations:,} x {training.batch}",
+        f"{training.seconds / 60:.1f} min",
+        f"{sum(result.evaluation.seconds.values()) / 60:.1f} min",
     ]
 
 
 def _tables(kind: str, paths: list[Path]) -> str:
-    results = [read_record(path, "a result") | {"name": path.stem.partition("-")[2]} for path in paths]
+    names = {path: path.stem.partition("-")[2] for path in paths}
+    if kind in ("bench", "speed"):
+        timings = [read_record(path, "a result") | {"name": names[path]} for path in paths]
+        return bench_table(timings) if kind == "bench" else stage_table(timings)
+    results = [replace(read_result(path), name=names[path]) for path in paths]
     if kind == "runs":
-        headings = ["result", "engine", "trained on", "steps x batch", "net training", "scoring"]
-        return markdown([headings, *map(_run, results)], text_columns=3)
-    return {"bench": bench_table, "speed": stage_table, "scores": result_tables}[kind](results)
+        return markdown([_RUN_HEADINGS, *map(_describe_run, results)], text_columns=3)
+    return str(tabulate_results(results))
 
 
 def fill_tables(page: Path, results: Path) -> str:

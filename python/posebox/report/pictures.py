@@ -11,13 +11,13 @@ from posebox.pose.metrics import LSP, Protocol
 from posebox.pose.photos import cut_window, window_maps
 from posebox.pose.skeleton import Skeleton
 from posebox.pose.views import person_sizes
-from posebox.reid.metrics import Labelled, distance_rows, good_and_junk
+from posebox.reid.distances import distance_rows
+from posebox.reid.metrics import Labelled, good_and_junk
+from posebox.report.overlays import LEFT, MIDDLE, RIGHT, draw_line
 
 HEIGHT, GAP, SHOWN_RANKS = 192, 4, 10
-PATCH, OVERLAY_SIDES, DOUBTFUL = 96, (400, 1600), 0.1
+PATCH = 96  # the side of each picture of a type
 WHITE, GREEN, RED = (255, 255, 255), (60, 170, 40), (40, 40, 220)
-# For the torso and head; then for the image's left and right.
-_COLOURS = {1: [(60, 220, 250)], 2: [(60, 90, 255), (255, 170, 40)]}
 
 
 def _fit(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,35 +28,13 @@ def _frame(image: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
     return cv2.copyMakeBorder(image, GAP, GAP, GAP, GAP, cv2.BORDER_CONSTANT, value=colour)
 
 
-def _line(canvas: np.ndarray, ends: np.ndarray, colour: tuple[int, int, int], width: int) -> None:
-    start, end = np.rint(ends).astype(int).tolist()
-    cv2.line(canvas, start, end, (0, 0, 0), width + 2, cv2.LINE_AA)
-    cv2.line(canvas, start, end, colour, width, cv2.LINE_AA)
-
-
 def draw_skeleton(image: np.ndarray, joints: np.ndarray, protocol: Protocol = LSP) -> np.ndarray:
     """An image with the sticks that a set scores drawn on it."""
     canvas, factors = _fit(image)
     for sticks in protocol.sticks.values():
         ends = protocol.ends(scale_points(joints[None, :, :2], factors), sticks)[:, :, 0]
-        for each, colour in zip(ends, _COLOURS[len(sticks)], strict=True):
-            _line(canvas, each, colour, 2)
-    return canvas
-
-
-def draw_overlay(image: np.ndarray, poses: Sequence[np.ndarray], skeleton: Skeleton) -> np.ndarray:
-    """A photo, at a size to look at, with each pose's tree. A limb with a doubtful end is thin."""
-    long_side = max(image.shape[:2])
-    canvas, factors = rescale(image, np.clip(long_side, *OVERLAY_SIDES) / long_side)
-    for keypoints in poses:
-        joints = scale_points(keypoints[:, :2], factors)
-        width = int(np.clip(np.ptp(joints, axis=0).max() / 90, 2, 8))
-        for ends in skeleton.limbs:
-            name = skeleton.joints[ends[1]]
-            colour = (
-                _COLOURS[2][name.startswith("left")] if name.startswith(("left", "right")) else _COLOURS[1][0]
-            )
-            _line(canvas, joints[ends], colour, width if keypoints[ends, 2].min() >= DOUBTFUL else 1)
+        for each, colour in zip(ends, [MIDDLE] if len(sticks) == 1 else [RIGHT, LEFT], strict=True):
+            draw_line(canvas, each, colour, 2)
     return canvas
 
 
@@ -78,17 +56,17 @@ def draw_types(
     columns, middle = [], np.full(2, (PATCH - 1) / 2)
     for mean in means[np.argsort(np.arctan2(*means.T))]:
         tiles: list[np.ndarray] = [np.full((PATCH, PATCH, 3), 235, np.uint8)]
-        _line(tiles[0], np.array([middle, middle + mean * PATCH]), _COLOURS[1][0], 3)
+        draw_line(tiles[0], np.array([middle, middle + mean * PATCH]), MIDDLE, 3)
         cv2.circle(tiles[0], (PATCH // 2, PATCH // 2), 5, RED, -1, cv2.LINE_AA)
         for index in np.argsort(np.linalg.norm(offsets[:, edge] - mean, axis=1))[:3]:
             window = window_maps(parts[index, part], np.eye(2) * PATCH / sizes[index], (PATCH, PATCH))
             tiles.append(cut_window(read_image(images[index]), window, (PATCH, PATCH)))
-            _line(tiles[-1], np.array([middle, middle + offsets[index, edge] * PATCH]), _COLOURS[1][0], 1)
+            draw_line(tiles[-1], np.array([middle, middle + offsets[index, edge] * PATCH]), MIDDLE, 1)
         columns.append(sheet(tiles, columns=1))
     return np.hstack(columns)
 
 
-def draw_triplet(image: np.ndarray, keypoints: np.ndarray, posebox: np.ndarray) -> np.ndarray:
+def draw_posebox(image: np.ndarray, keypoints: np.ndarray, posebox: np.ndarray) -> np.ndarray:
     """A crop with its skeleton, beside its PoseBox."""
     return np.hstack([draw_skeleton(image, keypoints), resize(posebox, HEIGHT // 2, HEIGHT)])
 

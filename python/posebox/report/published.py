@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+POSE_AUTHORS, REID_AUTHORS = "Chen and Yuille", "Zheng et al."
 _PARTS = ("torso", "head", "upper_arms", "lower_arms", "upper_legs", "lower_legs", "mean")
 _ARMS = ("upper_arms", "lower_arms", "mean")
 
@@ -75,4 +76,4 @@ def reid_rows(name: str, table_1: Sequence[str], ours: Collection[str]) -> dict[
     for words, (row, *scores) in _LEARNT[name].items():
         if any(words in each for each in ours):
             rows[row] = dict(zip(_RANKS, scores, strict=False))
-    return {f"Zheng et al., {row}": scores for row, scores in rows.items()}
+    return {f"{REID_AUTHORS}, {row}": scores for row, scores in rows.items()}

@@ -4,28 +4,31 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from posebox.errors import PoseboxError, reading
-from posebox.formats.files import read_record
-from posebox.report.tables import Result, result_tables
+from posebox.formats.results import RESULT, Result, read_result
+from posebox.report.scores import tabulate_results
 
-RESULT = "result.json"
+
+def _find(path: Path) -> Result:
+    file = next((each for each in (path, path / RESULT, path / "eval" / RESULT) if each.is_file()), None)
+    if file is None:
+        raise PoseboxError(f"{path}: no {RESULT} there; has the experiment been scored?")
+    result = read_result(file)
+    with reading(file, "a result", KeyError, TypeError, AttributeError, StopIteration):
+        str(tabulate_results([result]))
+    model = path / "model"
+    if result.model and model.is_symlink() and model.readlink().name != result.model:
+        raise PoseboxError(
+            f"{path}: it has been trained again since it was scored. Score it again, or name {file} itself."
+        )
+    return result
 
 
 def read_results(paths: Sequence[Path]) -> list[Result]:
     """Results that can share a table, each given as its file, its folder or its experiment's folder."""
-    results: list[Result] = []
-    for path in paths:
-        file = next((each for each in (path, path / RESULT, path / "eval" / RESULT) if each.is_file()), None)
-        if file is None:
-            raise PoseboxError(f"{path}: no {RESULT} there; has the experiment been scored?")
-        results.append(read_record(file, "a result"))
-        with reading(file, "a result", KeyError, TypeError, AttributeError, StopIteration):
-            result_tables(results[-1:])
-            first, last = (
-                " ".join([each["set"], each.get("protocol", ""), *{"runs", "ablations"} & set(each)]).strip()
-                for each in (results[0], results[-1])
-            )
-        if first != last or (len(results) > 1 and "runs" in results[0]):
+    first, *others = map(_find, paths)
+    for path, result in zip(paths[1:], others, strict=True):
+        if result.kind != first.kind or first.runs:
             raise PoseboxError(
-                f"{file}: its result ({last}) cannot share a table with {paths[0]}'s ({first})"
+                f"{path}: its result ({result.kind}) cannot share a table with {paths[0]}'s ({first.kind})"
             )
-    return results
+    return [first, *others]
