@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 CLASSES = 751
+TRUNKS = {"resnet18": ((2, 2, 2, 2), 1), "resnet50": ((3, 4, 6, 3), 4)}  # blocks a stage, and expansion
 
 
 def unit(inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Module]:
@@ -30,21 +31,25 @@ class Block(nn.Module):
 
 
 def trunk(depths: tuple[int, ...], expansion: int) -> nn.Module:
-    layers, inputs = [*unit(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)], 64
+    layers = [*unit(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)]
+    inputs = 64
     for stage, depth in enumerate(depths):
         for index in range(depth):
-            layers.append(Block(inputs, 64 << stage, expansion * 64 << stage, 1 + bool(stage and not index)))
-            inputs = expansion * 64 << stage
+            width = 64 * 2**stage
+            stride = 2 if stage > 0 and index == 0 else 1
+            layers.append(Block(inputs, width, expansion * width, stride))
+            inputs = expansion * width
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
 class Fusion(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
-        depths, expansion = {"resnet18": ((2, 2, 2, 2), 1), "resnet50": ((3, 4, 6, 3), 4)}[name]
+        depths, expansion = TRUNKS[name]
         self.streams = nn.ModuleList(trunk(depths, expansion) for _ in range(2))
         self.heads = nn.ModuleList(nn.Linear(512 * expansion, CLASSES) for _ in range(2))
-        self.confidence, self.fused = nn.Linear(14, 14), nn.Linear(1024 * expansion + 14, CLASSES)
+        self.confidence = nn.Linear(14, 14)
+        self.fused = nn.Linear(1024 * expansion + 14, CLASSES)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: dict[str, np.ndarray]) -> list[Tensor]:
@@ -57,7 +62,8 @@ class Fusion(nn.Module):
 
 def training(name: str, inputs: dict[str, np.ndarray]) -> Callable[[], None]:
     """One step, on a batch that is already in memory."""
-    net, labels = Fusion(name), torch.arange(len(inputs["pixels"]))
+    net = Fusion(name)
+    labels = torch.arange(len(inputs["pixels"]))
     optimiser = torch.optim.SGD(net.parameters(), 1e-5, 0.9, weight_decay=5e-4, fused=True)
 
     def step() -> None:

@@ -1,24 +1,37 @@
-"""Check the torch engine on a GPU against itself on the CPU, and time each net there."""
+"""Check the torch engine on a GPU against itself on the CPU, and time each net and its sampler there."""
 
 import sys
 from argparse import ArgumentParser
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
+from samplers import real_feed
 from workloads import WORKLOADS, Workload, race
 
-from posebox.command import reporting
-from posebox.engines.devices import gpu_name
-from posebox.engines.pytorch.network import TorchNetwork
-from posebox.errors import PoseboxError
+from posebox.command import count, reporting
+from posebox.engines.devices import CPU, choose_device, gpu_name
+from posebox.engines.feeding import Arrays, Feed
+from posebox.engines.machine import hardware, has_bfloat16
+from posebox.engines.net import Net
 from posebox.formats import netspec
+from posebox.formats.prototxt import Message
 from posebox.formats.weights import Weights
 from posebox.progress import log
 from posebox.report.tables import markdown
 
-OUTPUT_TOLERANCE = 1e-3
-STEP_TOLERANCE = 0.05  # a deep net's gradients are chaotic in float32; see docs/engines.md
+# Each error is a share of the CPU's float32 result. Rounding differs between devices, and bfloat16 keeps
+# only three digits; docs/engines.md says how much of each tolerance that takes.
+TOLERANCES = {"outputs": 1e-3, "SGD": 0.02, "Adam": 0.02, "mixed": 0.25}
+SGD: dict[str, Any] = {"type": "SGD", "base_lr": 0.01, "weight_decay": 0}
+# With the usual delta, Adam's first step is only the gradient's sign, which rounding flips where it is small.
+ADAM: dict[str, Any] = {"type": "Adam", "base_lr": 0.01, "weight_decay": 0, "delta": 1e-4}
 
 
 def error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
@@ -27,67 +40,118 @@ def error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
     return float(np.linalg.norm(a - b) / np.linalg.norm(b))
 
 
-def step(workload: Workload, device: str) -> tuple[list[np.ndarray], Weights]:
+def _batches(workload: Workload, feed: Feed | None) -> Iterator[Arrays] | None:
+    return feed.batches(workload.recipe.solver, 0) if feed else None
+
+
+def _comparable(workload: Workload) -> Workload:
+    """A copy of a net in which two correct devices give nearly the same step."""
+    workload = replace(workload)  # its recipe is read afresh
+    net = workload.recipe.net
+    for layer in netspec.layers_of(net, "Dropout"):  # devices draw different masks
+        layer.child("dropout_param").set("dropout_ratio", 0)
+    for layer in netspec.layers_of(net, "BatchNorm"):  # a frozen one would have no statistics
+        layer.set("batch_norm_param")
+    # At full strength, random residual branches amplify rounding until it is as large as the gradient.
+    branches = {layer.all("bottom")[-1] for layer in netspec.layers_of(net, "Eltwise")}
+    for layer in netspec.layers_of(net, "Scale"):
+        if layer.get("top") in branches:
+            layer.child("scale_param").set("filler", Message.of(value=0.05))
+    return workload
+
+
+def _step(
+    workload: Workload, feed: Feed | None, device: str, fields: dict[str, Any], mixed: bool = False
+) -> tuple[list[np.ndarray], Weights]:
     """How one step moves the learnt weights, and where it leaves them all."""
-    with workload.solver("torch", device, rate=0.01) as solver:
+    with workload.solver("torch", device, mixed, **fields) as solver:
         before = solver.get_weights()
-        solver.step(1, workload.batches())
+        solver.step(1, _batches(workload, feed))
         after = solver.get_weights()
     learnt = [name for name, arrays in after.items() if len(arrays) < 3]  # not BatchNorm's sums
     return [a - b for name in learnt for a, b in zip(after[name], before[name], strict=True)], after
 
 
-def compare(name: str, device: str) -> tuple[float, float]:
-    """The errors of the outputs and of one SGD step. Dropout is off, since devices draw other masks."""
-    workload = replace(WORKLOADS[name])
-    workload.recipe.solver.set("type", "SGD")  # Adam's first step is only the gradient's sign
-    for layer in netspec.layers_of(workload.recipe.net, "Dropout"):
-        layer.child("dropout_param").set("dropout_ratio", 0)
-    for layer in netspec.layers_of(workload.recipe.net, "BatchNorm"):
-        layer.set("batch_norm_param")  # a frozen one has no statistics here
-    (expected, weights), (found, _), outputs = step(workload, "CPU"), step(workload, device), []
-    for gpu in (device == "GPU", False):
-        net = TorchNetwork(workload.recipe.deploy(), "cuda" if gpu else "cpu")
-        net.set_weights({layer: weights[layer] for layer in net.param_shapes})
-        outputs.append(net.forward(workload.inputs(4), net.outputs))
-    return error(*outputs), error(found, expected)
+def _outputs(workload: Workload, weights: Weights, device: str) -> list[np.ndarray]:
+    with Net(workload.deploy, weights, "torch", device=device) as net:
+        return list(net.forward(None, **workload.inputs(4)).values())
 
 
-def speed(name: str, device: str, mixed: bool, steps: int) -> float:
-    """Training samples a second, with the reading of the LMDBs."""
-    workload = WORKLOADS[name]
+def compare(workload: Workload, feed: Feed | None, device: str, mixed: bool) -> dict[str, float]:
+    """The error of each thing in TOLERANCES; that of mixed precision only if `mixed`."""
+    workload = _comparable(workload)
+    step = partial(_step, workload, feed)
+    moves, weights = step(CPU, SGD)
+    errors = {
+        "outputs": error(_outputs(workload, weights, device), _outputs(workload, weights, CPU)),
+        "SGD": error(step(device, SGD)[0], moves),
+        "Adam": error(step(device, ADAM)[0], step(CPU, ADAM)[0]),
+    }
+    if mixed:
+        errors["mixed"] = error(step(device, SGD, mixed=True)[0], moves)
+    return errors
+
+
+def disagreements(errors: dict[str, float]) -> list[str]:
+    """Those that are beyond their tolerance, or not a number."""
+    return [name for name, value in errors.items() if not value < TOLERANCES[name]]
+
+
+def training_rate(workload: Workload, feed: Feed | None, device: str, mixed: bool, steps: int) -> float:
+    """Samples a second, with the reading of the LMDBs or the making of the samples."""
     with workload.solver("torch", device, mixed) as solver:
-        return (
-            steps
-            * workload.recipe.batch
-            / race({name: partial(solver.step, steps, workload.batches())}, 3)[name]
-        )
+        seconds = race({"": partial(solver.step, steps, _batches(workload, feed))}, 3)[""]
+    return steps * workload.recipe.batch / seconds
+
+
+def sampling_rate(workload: Workload, feed: Feed | None, device: str, steps: int) -> float:
+    """Samples a second with no net attached, which training cannot exceed."""
+    with workload.solver("torch", device) as solver:
+        batches = _batches(workload, feed) or iter(vars(solver)["net"].next_batch, None)
+        seconds = race({"": lambda: deque(islice(batches, 10 * steps), maxlen=0)}, 3)[""]
+    return 10 * steps * workload.recipe.batch / seconds
+
+
+def check(workload: Workload, device: str, steps: int) -> tuple[list[str], list[str]]:
+    """One net's line of the table, and what disagrees in it."""
+    mixed = has_bfloat16(device)
+    with TemporaryDirectory() as folder:
+        feed = real_feed(workload.recipe, Path(folder))
+        errors = compare(workload, feed, device, mixed)
+        rates = [
+            sampling_rate(workload, feed, device, steps),
+            training_rate(workload, feed, device, False, steps),
+        ]
+        if mixed:
+            rates.append(training_rate(workload, feed, device, True, steps))
+    wrong = disagreements(errors)
+    verdict = f"NO: {', '.join(wrong)}" if wrong else "yes"
+    figures = [*(f"{value:.1e}" for value in errors.values()), *(f"{rate:.0f}" for rate in rates)]
+    return [workload.title, *figures, verdict], wrong
 
 
 @reporting()
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--nets", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--steps", type=int, default=10, help="in each timed burst")
-    parser.add_argument(
-        "--device", choices=["GPU", "CPU"], default="GPU", help="CPU only rehearses the check"
-    )
+    parser.add_argument("--steps", type=count, default=10, help="in each timed burst")
+    parser.add_argument("--device", default="cuda", help="the GPU; cpu only rehearses the check")
     options = parser.parse_args()
-    if options.device == "GPU" and not gpu_name():
-        raise PoseboxError(
-            f"{sys.executable}: its PyTorch finds no GPU. Set PYTHON to one with a CUDA build."
-        )
-    lines = [[gpu_name() or "CPU", "output error", "step error", "float32, /s", "mixed, /s", "agrees"]]
+    device = choose_device(options.device)
+    heading = [gpu_name(device) or "CPU", *(f"{name} error" for name in TOLERANCES)]
+    heading += ["sampler, /s", "float32, /s", "mixed, /s", "agrees"]
+    if not has_bfloat16(device):
+        log.info("This device has no bfloat16, so training does not use mixed precision on it.")
+        heading = [each for each in heading if not each.startswith("mixed")]
+    lines = [heading]
+    failed = False
     for name in options.nets:
         log.info("%s", WORKLOADS[name].title)
-        outputs, moves = compare(name, options.device)
-        rates = [f"{speed(name, options.device, mixed, options.steps):.0f}" for mixed in (False, True)]
-        agrees = outputs < OUTPUT_TOLERANCE and moves < STEP_TOLERANCE
-        lines.append(
-            [WORKLOADS[name].title, f"{outputs:.1e}", f"{moves:.1e}", *rates, "yes" if agrees else "NO"]
-        )
-    print(markdown(lines))
-    sys.exit(0 if all(line[-1] != "NO" for line in lines) else "error: the GPU disagrees with the CPU")
+        line, wrong = check(WORKLOADS[name], device, options.steps)
+        lines.append(line)
+        failed = failed or bool(wrong)
+    print(f"{markdown(lines)}\n\nOn {hardware('torch', device)}.")
+    sys.exit("error: the GPU disagrees with the CPU" if failed else 0)
 
 
 if __name__ == "__main__":

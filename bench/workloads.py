@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
+from posebox.engines.devices import CPU
 from posebox.engines.interface import Solver, load_engine
 from posebox.formats import netspec
 from posebox.formats.database import encode_datum, write_database
-from posebox.formats.prototxt import Word
+from posebox.formats.prototxt import Message
 from posebox.formats.recipe import Recipe
 
 PROTOTXT = Path(__file__).parents[1] / "prototxt"
@@ -36,37 +37,36 @@ class Workload:
         recipe = Recipe.read(PROTOTXT / f"{self.name}_solver.prototxt", self.stages)
         return replace(recipe, solver=recipe.solver.copy(without=("test_iter", "snapshot")))
 
+    @property
+    def deploy(self) -> Message:
+        """The layers that run on new images."""
+        return netspec.select(self.recipe.net, "TEST", (*self.stages, netspec.DEPLOY))
+
     def inputs(self, rows: int) -> dict[str, np.ndarray]:
         """A batch for the deployed net."""
-        shapes, rng = netspec.input_shapes(self.recipe.deploy()), np.random.default_rng(0)
+        rng = np.random.default_rng(0)
+        shapes = netspec.input_shapes(self.deploy)
         return {name: rng.standard_normal((rows, *shape[1:]), np.float32) for name, shape in shapes.items()}
 
     def _write_data(self, folder: Path) -> None:
         for layer in netspec.layers_of(self.recipe.train, "Data"):
             samples = self.inputs(self.recipe.batch)[layer.get("top")]
-            samples = samples if samples.shape[2] == 1 else (128 + 40 * samples).clip(0, 255).astype(np.uint8)
+            if samples.shape[2] > 1:  # pixels, and not confidences
+                samples = (128 + 40 * samples).clip(0, 255).astype(np.uint8)
             datums = (encode_datum(sample, row % 4) for row, sample in enumerate(samples))
             write_database(folder / layer.child("data_param").get("source"), datums)
 
-    def batches(self) -> Iterator[dict[str, np.ndarray]] | None:
-        """What a net with no Data layer is fed: noise, and targets of zero."""
-        shapes = netspec.input_shapes(self.recipe.train)
-        zeros = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        return repeat(zeros | self.inputs(self.recipe.batch)) if shapes else None
-
     @contextmanager
-    def solver(
-        self, engine: str, device: str = "CPU", mixed: bool = False, rate: float = 1e-5
-    ) -> Iterator[Solver]:
-        """A solver that reads real LMDBs. Its rate is low, so that noise does not blow it up."""
+    def solver(self, engine: str, device: str = CPU, mixed: bool = False, **fields: Any) -> Iterator[Solver]:
+        """A solver that reads real LMDBs of noise, at a low rate, with any `fields` changed."""
         solver = self.recipe.solver.copy()
-        solver.set("solver_mode", Word(device))
-        solver.set("base_lr", rate)
+        for field, value in {"base_lr": 1e-5, **fields}.items():
+            solver.set(field, value)
         with TemporaryDirectory() as name:
             folder = Path(name)
             self._write_data(folder)
             path = replace(self.recipe, solver=solver).resolve(folder, folder, seed=0)
-            with closing(load_engine(engine).open_solver(path, folder / "log", mixed)) as opened:
+            with closing(load_engine(engine).open_solver(path, folder / "log", mixed, device)) as opened:
                 yield opened
 
 

@@ -7,6 +7,8 @@ from posebox.engines.analysis.layer import show
 from posebox.engines.analysis.plan import Plan
 from posebox.report.tables import Result, markdown
 
+UNRESTRICTED = "caffe_unrestricted"  # Caffe with its BLAS left free, on a machine that restricts it
+
 
 def net_table(plan: Plan) -> str:
     """Each layer's tops, with their shapes, and its parameters and multiply-adds."""
@@ -15,36 +17,42 @@ def net_table(plan: Plan) -> str:
         tops = ", ".join(f"{n} [{show(s)}]" for n, s in zip(node.layer.tops, node.sizes.tops, strict=True))
         counts = (sum(prod(param.shape) for param in node.params), node.sizes.multiply_adds)
         lines.append([node.layer.name, node.layer.type, tops, *(f"{n:,}" if n else "" for n in counts)])
-    totals = sum(prod(param.shape) for param in plan.params), sum(n.sizes.multiply_adds for n in plan.nodes)
-    return markdown([*lines, ["total, for one batch", "", "", *(f"{n:,}" for n in totals)]], text_columns=3)
+    parameters = sum(prod(param.shape) for param in plan.params)
+    multiply_adds = sum(node.sizes.multiply_adds for node in plan.nodes)
+    lines.append(["total, for one batch", "", "", f"{parameters:,}", f"{multiply_adds:,}"])
+    return markdown(lines, text_columns=3)
+
+
+def _bench_line(row: Result, rounds: int) -> dict[str, str]:
+    """The cells of one row, by their headings. A contender that did not run has empty cells."""
+    rates = row["samples_per_second"]
+
+    def rate(who: str) -> str:
+        return f"{rates[who]:.3g}" if who in rates else ""
+
+    def ratio(peer: str) -> str:
+        return f"{rates['torch'] / rates[peer]:.2f}" if peer in rates else ""
+
+    return {
+        "net": row["net"],
+        "task": row["task"],
+        "batch": str(row["batch"]),
+        "rounds": str(rounds),
+        "Caffe": rate("caffe"),
+        "by hand": rate("by_hand"),
+        "torch": rate("torch"),
+        "onnx": rate("onnx"),
+        "torch / Caffe": ratio("caffe"),
+        "target": f"{row['target']:g}",
+        "torch / unrestricted Caffe": ratio(UNRESTRICTED),
+        "torch / by hand": ratio("by_hand"),
+        "met": "yes" if row["met"] else "NO",
+    }
 
 
 def bench_table(results: Sequence[Result]) -> str:
     """Samples a second on each engine, and the torch engine's ratios."""
-    lines = [
-        [
-            "net",
-            "task",
-            "batch",
-            "rounds",
-            "Caffe",
-            "by hand",
-            "torch",
-            "to Caffe",
-            "target",
-            "to by hand",
-            "met",
-        ]
-    ]
-    for result in results:
-        for row in result["rows"]:
-            caffe, by_hand, torch = map(row["samples_per_second"].get, ("caffe", "by_hand", "torch"))
-            what = [row["net"], row["task"], str(row["batch"]), str(result["rounds"])]
-            rates = [f"{rate:.3g}" if rate else "" for rate in (caffe, by_hand, torch)]
-            ratios = [
-                f"{torch / caffe:.2f}",
-                f"{row['target']:g}",
-                f"{torch / by_hand:.2f}" if by_hand else "",
-            ]
-            lines.append([*what, *rates, *ratios, "yes" if row["met"] else "NO"])
-    return f"{markdown(lines, 2)}\n\nSamples a second, the median of the rounds, on {results[0]['hardware']}."
+    lines = [_bench_line(row, result["rounds"]) for result in results for row in result["rows"]]
+    headings = [heading for heading in lines[0] if any(line[heading] for line in lines)]
+    table = markdown([headings, *([line[heading] for heading in headings] for line in lines)], 2)
+    return f"{table}\n\nSamples a second, the median of the rounds, on {results[0]['hardware']}."
