@@ -116,7 +116,8 @@ class Fitting:
             self.deploy, weights, self.transform, people.skeleton, self.centres.shape[1], runtime
         )
         photos = people.read_photos(self.person_size)
-        examples = Examples(scorer, photos, people.views["val"], self.person_size, people.frame)
+        images = [person.image for person in people.people]
+        examples = Examples(scorer, photos, people.views["val"], self.person_size, people.frame, images)
         cells = self.centres * self.person_size / scorer.stride
         return examples, Graph.starting(people.skeleton, cells, self.settings.idpr, self.settings.stiffness)
 

@@ -27,6 +27,7 @@ from posebox.parallel import thread_map
 from posebox.pipeline.run import Run
 from posebox.pipeline.step import Price, Step
 from posebox.pose.estimator import open_scorer
+from posebox.pose.fitting import count_passes
 from posebox.pose.patches import PatchSampler, write_patches
 from posebox.pose.photos import Photo
 from posebox.pose.relations import learn_types
@@ -171,9 +172,7 @@ def _time_score_maps(run: Run, fitting: "Fitting") -> float:
 
 
 def of_ssvm(run: Run, fitting: "Fitting") -> Price:
-    settings = fitting.settings
-    counts = (min(settings.positives, len(fitting.people.views["val"])), settings.negative_images)
-    windows = sum(min(count, fitting.limit or count) for count in counts)
+    windows = count_passes(fitting.settings)
     return Price(windows * (_WINDOW * fitting.person_size) ** 2 * _pixel_seconds(run, fitting))
 
 
