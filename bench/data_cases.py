@@ -1,38 +1,71 @@
 """Building training data, feeding it, and Make's own cost."""
 
+import os
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import samples
-from measure import Race, Row, time_command
+from measure import Race, Row, Work, time_command
 from workloads import WORKLOADS
 
+from posebox import parallel
 from posebox.datasets import demo
+from posebox.datasets.figures import random_pose
 from posebox.engines.caffe_install import caffe_command
 from posebox.engines.feeding import Feed
 from posebox.engines.machine import has_bfloat16
+from posebox.engines.pytorch.network import TorchNetwork
 from posebox.formats import netspec
-from posebox.formats.database import encode_datum, write_database
+from posebox.formats.database import database_size, encode_datum, write_database
 from posebox.formats.images import read_image
+from posebox.formats.prototxt import Message
 from posebox.parallel import batched, thread_map
+from posebox.pose.patches import PatchSampler, write_patches
+from posebox.pose.photos import Photo
+from posebox.pose.relations import learn_types
+from posebox.pose.settings import Augmentation, Patches, Types
+from posebox.pose.skeleton import FULL_BODY
+from posebox.pose.views import make_views
 from posebox.reid.sampler import TripletSampler
 from posebox.reid.settings import Box, Jitter
 from posebox.reid.triplets import TripletMaker
 
+GPU_RATE = 60_000  # the patches that a GPU should be given in a second
 
-def _write_images(folder: Path, paths: list[Path]) -> None:
+
+def _encode_images(paths: list[Path]) -> Iterator[bytes]:
     def encode(some: list[Path]) -> list[bytes]:
         return [encode_datum(read_image(path).transpose(2, 0, 1), 0) for path in some]
 
-    write_database(folder, (datum for some in thread_map(encode, batched(paths, 64)) for datum in some))
+    return chain.from_iterable(thread_map(encode, batched(paths, 64)))
+
+
+def _write_images(folder: Path, paths: list[Path]) -> None:
+    write_database(folder, _encode_images(paths))
+
+
+def _decode_images(paths: list[Path]) -> None:
+    for _ in _encode_images(paths):
+        pass
+
+
+def _write_zeros(path: Path, size: int) -> None:
+    """As many bytes as an LMDB has, in a plain file that is synced to the disk."""
+    block = bytes(1 << 20)
+    with path.open("wb") as file:
+        for _ in range(size // len(block)):
+            file.write(block)
+        os.fsync(file)
 
 
 def _convert_imageset(folder: Path, listing: Path) -> None:
@@ -42,28 +75,89 @@ def _convert_imageset(folder: Path, listing: Path) -> None:
 
 
 def databases(scratch: Path) -> Iterator[Row]:
-    """JPEG crops to an LMDB of their pixels, synced to the disk."""
+    """JPEG crops to an LMDB of their pixels, synced to the disk; and the two limits on that."""
     for count in (2_000, 20_000):
-        paths, listing = samples.images("crops", count, scratch), scratch / "list.txt"
+        paths = samples.images("crops", count, scratch)
+        listing = scratch / "list.txt"
         listing.write_text("".join(f"{path} 0\n" for path in paths))
-        peer = {"convert_imageset": partial(_convert_imageset, scratch / "theirs", listing)}
-        (row,) = Race(
-            "LMDB", f"{count:,} crops", partial(_write_images, scratch / "ours", paths), peer
-        ).rows()
-        yield row.needs_ratio(2)
+        size = database_size(count, read_image(paths[0]).size)
+        peers = {
+            "convert_imageset": partial(_convert_imageset, scratch / "theirs", listing),
+            "a limit: decoding the crops alone": partial(_decode_images, paths),
+            "a limit: writing as many zeros": partial(_write_zeros, scratch / "zeros", size),
+        }
+        ours = partial(_write_images, scratch / "ours", paths)
+        first, *limits = Race("LMDB", f"{count:,} crops", ours, peers).rows()
+        yield first.needs_ratio(2)
+        yield from limits
+
+
+def _lsp_patches(scratch: Path) -> tuple[PatchSampler, np.ndarray]:
+    """A sampler of 100 photos' patches, as LSP's `paper` cuts them; and the offsets that types come from."""
+    rng = np.random.default_rng(0)
+    images = [read_image(path) for path in samples.images("photos", 100, scratch)]
+    joints = np.array([random_pose(rng, 0.3) * 150 + np.divide(image.shape[1::-1], 2) for image in images])
+    views = make_views(FULL_BODY, joints, np.arange(len(images)), Augmentation(), rng)
+    photos = [Photo(image, np.ones(2)) for image in images]
+    labels = rng.integers(1, FULL_BODY.class_starts(11)[-1], views.parts.shape[:2])
+    sampler = PatchSampler(photos, views, labels, images, 36, Patches(), rng)
+    return sampler, views.offsets(FULL_BODY, np.full(len(images), 36))
+
+
+def patch_writing(scratch: Path) -> Iterator[Row]:
+    """The two steps before the paper's pose net trains, on about a tenth of LSP, beside one thread."""
+    sampler, offsets = _lsp_patches(scratch)
+    count = 200_000
+    learn_types(offsets[:100], Types(restarts=1), sampler.rng)  # numba compiles
+    types = partial(learn_types, offsets, Types(), sampler.rng)
+    patches = partial(write_patches, scratch / "patches", sampler, count)
+    zeros = partial(_write_zeros, scratch / "zeros", database_size(count, 3 * sampler.side**2))
+    peers = {"one thread": partial(_on_one_thread, types)}
+    yield from Race("Types", f"{len(offsets):,} views, 80 starts", types, peers, 1, False).rows()
+    peers = {
+        "one thread that cuts": partial(_on_one_thread, patches),
+        "a limit: writing as many zeros": zeros,
+    }
+    yield from Race("Patches to LMDB", f"{count:,} patches", patches, peers, 1, False).rows()
+
+
+def _on_one_thread(work: Work) -> None:
+    with patch.object(parallel, "MAX_WORKERS", 1):
+        work()
+
+
+def patch_reading(scratch: Path) -> Iterator[Row]:
+    """The paper's Data layer with no net attached, from an LMDB that is in the system's cache."""
+    recipe = WORKLOADS["paper36"].recipe
+    layer = netspec.layers_of(recipe.train, "Data")[0].copy()
+    layer.child("data_param").set("source", str(scratch / "patches"))
+    write_patches(scratch / "patches", _lsp_patches(scratch)[0], 100_000)
+    batches = 200
+    count = batches * recipe.batch
+    with closing(TorchNetwork(Message.of(layer=layer), phase="TRAIN")) as network:
+
+        def read() -> None:
+            for _ in range(batches):
+                network.next_batch()
+
+        (row,) = Race("LMDB to the solver", f"{count:,} patches", read).rows()
+    rate = count / row.seconds
+    yield row.needs(f"{GPU_RATE:,} a second: {rate:,.0f}", rate >= GPU_RATE)
 
 
 class _Waits:
     """Counts the time that an iterator keeps its reader waiting."""
 
     def __init__(self, items: Iterator) -> None:
-        self.items, self.seconds = items, 0.0
+        self.items = items
+        self.seconds = 0.0
 
     def __iter__(self) -> "_Waits":
         return self
 
     def __next__(self) -> Any:
-        start, item = time.perf_counter(), next(self.items)
+        start = time.perf_counter()
+        item = next(self.items)
         self.seconds += time.perf_counter() - start
         return item
 

@@ -129,7 +129,7 @@ def fit_graph(
         "kept": "fit" if is_better else "start",
     }
     log.info(
-        "Strict PCP on %d held-out photos: %.2f with the starting weights, %.2f with the fit. The %s is kept.",
+        "Strict PCP on %d held-out photos: %.2f at the start, %.2f with the fit. The %s is kept.",
         *(facts["check_photos"], start_score, by_c[c], facts["kept"]),
     )
     return graphs[c] if is_better else start, facts

@@ -139,16 +139,16 @@ class PartScorer(Scorer):
         return (self._all_logits(pixels)[:, *cells] for pixels, cells in zip(images, wanted, strict=True))
 
     def _empty_maps(self, image: np.ndarray) -> ScoreMaps:
-        grid = self._grid(image)
+        grid = self.grid(image)
         unary = np.empty((len(self.skeleton.parts), *grid), np.float32)
         return ScoreMaps(unary, np.empty((len(self.skeleton.edges), self.types, *grid), np.float32))
 
-    def _grid(self, image: np.ndarray) -> tuple[int, int]:
+    def grid(self, image: np.ndarray) -> tuple[int, int]:
         """The rows and columns of an image's cells."""
         return image.shape[0] // self.stride + 1, image.shape[1] // self.stride + 1
 
     def _tiles(self, image: np.ndarray, maps: ScoreMaps) -> Iterator[Tile]:
-        rows, columns = self._grid(image)
+        rows, columns = self.grid(image)
         near = self.side // 2
         far = self.side - near
         padded = cv2.copyMakeBorder(image, near, far, near, far, cv2.BORDER_REPLICATE)
@@ -173,7 +173,7 @@ class PartScorer(Scorer):
     def levels(self, images: Iterable[np.ndarray]) -> Iterator[ScoreMaps]:
         """Small images are run together, as many as have no more cells than one tile."""
         limit = self.tile**2
-        for group in _groups(images, lambda image: prod(self._grid(image)), limit):
+        for group in _groups(images, lambda image: prod(self.grid(image)), limit):
             maps = [self._empty_maps(image) for image in group]
             tiles = chain.from_iterable(map(self._tiles, group, maps))
             for some in _groups(tiles, lambda tile: tile.maps.unary[0].size, limit):
