@@ -13,11 +13,12 @@ from pycocotools.cocoeval import COCOeval
 
 from helpers import ROOT, SHARED, command, figure_photo, needs_shared, run
 from posebox import PoseboxError, PoseEstimator
-from posebox.datasets import lsp
+from posebox.datasets import demo, lsp
 from posebox.formats.files import write_text
 from posebox.formats.images import list_images, read_image, rescale, scale_points, write_image
 from posebox.formats.joints import COCO as COCO_JOINTS
 from posebox.pose.metrics import LSP
+from posebox.pose.predictions import write_poses
 
 PHOTO, JOINTS = figure_photo()
 
@@ -182,6 +183,23 @@ def test_our_outputs_are_never_photos_wherever_they_are(tmp_path):
     assert "3 file(s) whose suffix is not an image's: poses.json, notes.txt" in printed
     estimate(folder / "a.png", *QUICK, out="older")
     assert files_in(folder / "older") == ["overlays/a.png.jpg", "poses.json"]
+
+
+def test_score_pose_redraws_only_a_plot_and_refuses_shares_of_the_image(tmp_path):
+    demo.write_pose_set(tmp_path / "lsp", 2, np.random.default_rng(0))
+    people = lsp.read(tmp_path / "lsp").test
+    for name, scale in (("pixels.json", 1), ("shares.json", 1000)):
+        poses = [(np.c_[person.joints / scale, np.ones(14)], 0) for person in people]
+        write_poses(tmp_path / name, people, lsp.JOINTS, poses)
+    options = ["--data", tmp_path / "lsp", "--json", "--plot"]
+    for _ in range(2):
+        command("score-pose", "lsp", tmp_path / "pixels.json", *options, tmp_path / "plot.png")
+    printed = command("score-pose", "lsp", tmp_path / "pixels.json", *options, people[0].image, ok=False)
+    assert "posebox did not write it" in printed
+    printed = command(
+        "score-pose", "lsp", tmp_path / "shares.json", *options, tmp_path / "plot.png", ok=False
+    )
+    assert "must be in pixels" in printed
 
 
 @needs_shared

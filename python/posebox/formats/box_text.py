@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from posebox.errors import PoseboxError, reading
+from posebox.errors import PoseboxError
 from posebox.formats.annotations import Annotation, Annotations, Id, plain_id
 from posebox.formats.categories import is_person
 from posebox.formats.files import read_text
@@ -111,8 +111,13 @@ def is_yolo(lines: Sequence[Line]) -> bool:
 
 def _yaml_names(path: Path) -> dict[Id, str]:
     """The `names` of Ultralytics' data.yaml: a list, or a table by class."""
-    with reading(path, "YAML", msgspec.DecodeError, RecursionError):
-        content = msgspec.yaml.decode(read_text(path, "YAML"))
+    text = read_text(path, "YAML")
+    try:
+        content = msgspec.yaml.decode(text)
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
+        line = re.search(r"line \d+", str(error))
+        near = f", near {line[0]}" if line else ""
+        raise PoseboxError(f"{path}: it should name YOLO's classes, and is not valid YAML{near}") from error
     names = content.get("names") if isinstance(content, dict) else None
     if isinstance(names, list):
         names = dict(enumerate(names))
