@@ -142,6 +142,7 @@ def test_an_empty_box_costs_only_itself():
     "names, images, expected",
     [
         ([139, "000139", "x_139", "x_139.jpg", "X_139.JPG", "./x_139.jpg"], ["x_139.jpg"], [[0]] * 6),
+        (["c:d.jpg", "a\\b.jpg"], ["c:d.jpg", "a\\b.jpg"], [[0], [1]]),
         ([7], ["IMG_7.jpg", "0007.jpg"], [[1]]),
         (["Zoë\N{NO-BREAK SPACE}1.jpg"], ["Zoe\N{COMBINING DIAERESIS} 1.jpg"], [[0]]),
         (["cam2\\1.jpg", "cam1/1.jpg"], ["cam1/1.jpg", "cam2/1.jpg"], [[1], [0]]),

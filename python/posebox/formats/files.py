@@ -8,7 +8,7 @@ import shutil
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PurePath
 from typing import Any
 
 from posebox.errors import PoseboxError, reading
@@ -108,7 +108,9 @@ def locked(path: Path) -> Iterator[None]:
 
 def name_parts(name: str | PurePath) -> tuple[str, ...]:
     """A path's folders and name, for comparing: whichever slash it has, and however accents are stored."""
-    return PureWindowsPath(unicodedata.normalize("NFKC", str(name))).parts
+    text = unicodedata.normalize("NFKC", str(name)).replace("\\", "/")
+    root = ("/",) if text.startswith("/") else ()
+    return (*root, *(part for part in text.split("/") if part not in ("", ".")))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -22,7 +22,7 @@ COCO_RESULTS = re.compile(rb'\[\n(\]\n$|\{"image_id": .*, "category_id": [^,]*, 
 COCO_IMAGES = re.compile(rb'\{"info": \{\}, "images": \[')
 # matplotlib's PNG or SVG, its PDF, and its JPEG of 100 dots an inch
 PLOT = re.compile(rb".{0,2000}Matplotlib|%PDF-1.4\n%\xac\xdc|\xff\xd8.{4}JFIF...\x01\0d\0d", re.DOTALL)
-_STAGE = re.compile(rb'\{\s*"version": \d+,\s*"(stage|step)": ')
+_STAGE = re.compile(rb'\{\s*"version": \d+,\s*"stage": ')
 
 POSES_FILE = "poses.json"
 OVERLAYS = "overlays"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from posebox.reid.distances import distance_rows
 from posebox.reid.features import open_features, read_block
-from posebox.reid.metrics import distance_rows
 
 BLOCK_VALUES = 1 << 24  # of each file's features, held at once
 
