@@ -93,9 +93,9 @@ def databases(scratch: Path) -> Iterator[Row]:
 
 
 def _lsp_patches(scratch: Path) -> tuple[PatchSampler, np.ndarray]:
-    """A sampler of 100 photos' patches, as LSP's `paper` cuts them; and the offsets that types come from."""
+    """A sampler of 200 photos' patches, as LSP's `paper` cuts them; and the offsets that types come from."""
     rng = np.random.default_rng(0)
-    images = [read_image(path) for path in samples.images("photos", 100, scratch)]
+    images = [read_image(path) for path in samples.images("photos", 200, scratch)]
     joints = np.array([random_pose(rng, 0.3) * 150 + np.divide(image.shape[1::-1], 2) for image in images])
     views = make_views(FULL_BODY, joints, np.arange(len(images)), Augmentation(), rng)
     photos = [Photo(image, np.ones(2)) for image in images]
@@ -105,23 +105,24 @@ def _lsp_patches(scratch: Path) -> tuple[PatchSampler, np.ndarray]:
 
 
 def patch_writing(scratch: Path) -> Iterator[Row]:
-    """The two steps before the paper's pose net trains, on about a tenth of LSP, beside one thread."""
+    """The two steps before the paper's pose net trains, on a part of LSP's size, beside one worker."""
     sampler, offsets = _lsp_patches(scratch)
-    count = 200_000
+    count = 400_000
     learn_types(offsets[:100], Types(restarts=1), sampler.rng)  # numba compiles
+    offsets = offsets[:8000]
     types = partial(learn_types, offsets, Types(), sampler.rng)
     patches = partial(write_patches, scratch / "patches", sampler, count)
     zeros = partial(_write_zeros, scratch / "zeros", database_size(count, 3 * sampler.side**2))
-    peers = {"one thread": partial(_on_one_thread, types)}
+    peers = {"one thread": partial(_with_one_worker, types)}
     yield from Race("Types", f"{len(offsets):,} views, 80 starts", types, peers, 1, False).rows()
     peers = {
-        "one thread that cuts": partial(_on_one_thread, patches),
+        "one process": partial(_with_one_worker, patches),
         "a limit: writing as many zeros": zeros,
     }
     yield from Race("Patches to LMDB", f"{count:,} patches", patches, peers, 1, False).rows()
 
 
-def _on_one_thread(work: Work) -> None:
+def _with_one_worker(work: Work) -> None:
     with patch.object(parallel, "MAX_WORKERS", 1):
         work()
 

@@ -43,11 +43,9 @@ def _multiply(weights: Weights, cells: int) -> None:
 def patch_net(scratch: Path) -> Iterator[Row]:
     """The paper's net with its fillers' weights, in float32, at ten levels an octave."""
     recipe = WORKLOADS["paper36"].recipe
-    with Net(recipe.deploy(), engine="onnx") as net:
+    with Net(recipe.deploy, engine="onnx") as net:
         weights = net.params
-    open_scorer = partial(
-        PartScorer, recipe.deploy(), weights, Transform.of(recipe.data_layer), FULL_BODY, 11
-    )
+    open_scorer = partial(PartScorer, recipe.deploy, weights, Transform.of(recipe.data_layer), FULL_BODY, 11)
     ours = open_scorer("onnx")
     caffe = open_scorer("caffe")
     photo = read_image(samples.images("photos", 1, scratch)[0])

@@ -9,7 +9,7 @@ from helpers import SHARED, needs_shared
 from posebox import parallel
 from posebox.datasets import lsp
 from posebox.datasets.figures import random_pose
-from posebox.formats.database import Database, encode_datum, write_database
+from posebox.formats.database import Database, decode_datum, encode_datum, write_database
 from posebox.formats.matlab import read_matrix
 from posebox.pose import patches
 from posebox.pose.patches import PatchSampler
@@ -97,22 +97,24 @@ def test_types_are_scipys_best_start_on_any_number_of_threads(monkeypatch, threa
         np.testing.assert_allclose(learnt, starts[np.argmin(distances)], atol=1e-12)
 
 
-def test_patches_are_the_same_on_any_number_of_threads(monkeypatch, tmp_path):
+def test_patches_are_the_same_from_one_process_or_several(monkeypatch, tmp_path):
     monkeypatch.setattr(patches, "_BLOCK", 50)
+    monkeypatch.setattr(patches, "_WORTH_PROCESSES", 0)
     photo = Photo(np.random.default_rng(0).integers(256, size=(256, 256, 3), dtype=np.uint8), np.ones(2))
     settings = Patches(background=0.2, background_from_photos=0.5, shift=1, lighting=0.2)
     written = []
-    for threads in (1, 3):
-        monkeypatch.setattr(parallel, "cores", lambda count=threads: count)
+    for cores in (1, 2):
+        monkeypatch.setattr(parallel, "cores", lambda count=cores: count)
         rng = np.random.default_rng(0)
         views = make_views(FULL_BODY, poses(1), np.arange(1), Augmentation(angles=4), rng)
         labels = 1 + np.arange(8 * 26).reshape(8, 26)
         sampler = PatchSampler([photo], views, labels, [photo.pixels[::2]], 12, settings, rng)
-        patches.write_patches(tmp_path / str(threads), sampler, 260)
-        database = Database.open(tmp_path / str(threads))
+        patches.write_patches(tmp_path / str(cores), sampler, 260)
+        database = Database.open(tmp_path / str(cores))
         written.append([database[index] for index in range(len(database))])
     assert len(set(written[0])) == 260
     assert written[0] == written[1]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["1", "2"]
 
 
 def test_a_batch_of_datums_equals_the_arrays_that_were_written(monkeypatch, tmp_path):
@@ -139,7 +141,8 @@ def test_a_patch_is_centred_on_its_part_and_background_on_none(scenes):
     sampler = PatchSampler(
         [Photo(photo, np.ones(2))], views, labels, scenes, 37, Patches(background=0.2), rng
     )
-    cut = list(sampler.sample(10**6))
+    (cuts,) = sampler.plan(10**6)
+    cut = list(map(decode_datum, patches.cut_patches(sampler.images, cuts)))
     order = [label for _, label in cut if label]
     assert sorted(order) == labels.ravel().tolist() != order
     assert len(cut) == 260

@@ -1,7 +1,10 @@
 """Labelled part patches and background patches, in shuffled order (section 4)."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +12,15 @@ import cv2
 import numpy as np
 
 from posebox.formats.database import encode_datum, write_database
-from posebox.parallel import thread_map
+from posebox.parallel import workers
 from posebox.pose.photos import Photo, cut_window, window_maps
 from posebox.pose.settings import Patches
 from posebox.pose.views import Views
+from posebox.process_pool import SharedImages, process_map
 from posebox.progress import track
 
 CLEARANCE = 0.3  # a background patch's centre is at least this many person sizes from every part
+_WORTH_PROCESSES = 150_000  # fewer patches are cut about as soon as other processes could start
 _BLOCK = 4096  # patches that are planned together; another number would give a seed other patches
 
 
@@ -34,17 +39,28 @@ def random_lighting(count: int, strength: float, rng: np.random.Generator) -> np
 
 
 class Cuts(NamedTuple):
-    """How to cut some patches, with every random choice made. Each field has one entry for each patch."""
+    """How to cut some patches, with every random choice made. Each array has one entry for each patch."""
 
-    images: list[np.ndarray]
+    side: int
+    sources: np.ndarray  # places in a sampler's `images`
     window_maps: np.ndarray
-    colours: np.ndarray
+    colours: np.ndarray | None
     labels: np.ndarray
+
+
+def cut_patches(images: Sequence[np.ndarray], cuts: Cuts) -> list[bytes]:
+    """The planned patches as Datums."""
+    patches = np.empty((len(cuts.labels), cuts.side, cuts.side, 3), np.uint8)
+    for row, source in enumerate(cuts.sources.tolist()):
+        patch = cut_window(images[source], cuts.window_maps[row], (cuts.side, cuts.side))
+        patches[row] = patch if cuts.colours is None else cv2.transform(patch, cuts.colours[row])
+    planes = np.ascontiguousarray(patches.transpose(0, 3, 1, 2))
+    return list(map(encode_datum, planes, cuts.labels.tolist()))
 
 
 @dataclass
 class PatchSampler:
-    """Cuts patches from views of people, and from scenes without people."""
+    """Chooses patches from views of people, and from scenes without people."""
 
     photos: Sequence[Photo]
     views: Views
@@ -55,6 +71,7 @@ class PatchSampler:
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
+        self.images = [*(photo.pixels for photo in self.photos), *self.scenes]
         self._parts = np.empty_like(self.views.parts)  # in the pixels of the resized photos
         for photo in np.unique(self.views.photo):
             own = self.views.photo == photo
@@ -69,52 +86,59 @@ class PatchSampler:
         distances = np.sqrt(np.fmin.reduce(gaps[..., 0] ** 2 + gaps[..., 1] ** 2, axis=1))
         return points[np.minimum(distances, CLEARANCE * self.side / self.settings.context).argmax()]
 
-    def _place_background(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The image, centre and matrix of a random patch that shows no part."""
+    def _place_background(self) -> tuple[int, np.ndarray, np.ndarray]:
+        """The source, centre and matrix of a random patch that shows no part."""
         if self.scenes and self.rng.random() >= self.settings.background_from_photos:
-            scene = self.scenes[int(self.rng.integers(len(self.scenes)))]
+            scene = int(self.rng.integers(len(self.scenes)))
             flip = 1 - 2 * int(self.rng.integers(2))
-            return scene, self.rng.random(2) * scene.shape[1::-1] - 0.5, np.array([[flip, 0], [0, 1]])
+            centre = self.rng.random(2) * self.scenes[scene].shape[1::-1] - 0.5
+            return len(self.photos) + scene, centre, np.array([[flip, 0], [0, 1]])
         view = int(self.rng.integers(len(self.views)))
-        photo = self.photos[self.views.photo[view]]
-        return photo.pixels, self._away_from_person(view), self.views.matrix[view]
+        return self.views.photo[view], self._away_from_person(view), self.views.matrix[view]
 
-    def _plan(self, indices: np.ndarray) -> Cuts:
+    def _plan_block(self, indices: np.ndarray) -> Cuts:
         """Make the random choices for some patches. Indices past the parts' are background."""
         # Each is first placed as a part, the last one if it is background; those are then placed again.
         views, parts = np.divmod(self._labelled.take(indices, mode="clip"), self.labels.shape[1])
-        images = [self.photos[photo].pixels for photo in self.views.photo[views].tolist()]
+        sources = self.views.photo[views]
         centres = self._parts[views, parts]
         matrices = self.views.matrix[views]
         labels = self.labels[views, parts]
         for row in np.flatnonzero(indices >= len(self._labelled)):
-            images[row], centres[row], matrices[row] = self._place_background()
+            sources[row], centres[row], matrices[row] = self._place_background()
             labels[row] = 0
         centres += self.rng.uniform(-1, 1, centres.shape) * self.settings.shift
         maps = window_maps(centres, matrices, (self.side, self.side))
-        return Cuts(images, maps, random_lighting(len(indices), self.settings.lighting, self.rng), labels)
+        colours = random_lighting(len(indices), self.settings.lighting, self.rng)
+        return Cuts(self.side, sources, maps, colours if self.settings.lighting else None, labels)
 
-    def _cut(self, cuts: Cuts) -> list[tuple[np.ndarray, int]]:
-        """The planned patches, with their classes."""
-        patches = np.empty((len(cuts.labels), self.side, self.side, 3), np.uint8)
-        for row, (image, window_map) in enumerate(zip(cuts.images, cuts.window_maps, strict=True)):
-            patch = cut_window(image, window_map, (self.side, self.side))
-            patches[row] = cv2.transform(patch, cuts.colours[row]) if self.settings.lighting else patch
-        planes = np.ascontiguousarray(patches.transpose(0, 3, 1, 2))
-        return list(zip(planes, cuts.labels.tolist(), strict=True))
-
-    def sample(self, count: int) -> Iterator[tuple[np.ndarray, int]]:
-        """The first `count` of all the patches in random order, each 3 x side x side, with its class.
-
-        One thread makes every random choice, so the number of threads that cut cannot change the result.
-        """
+    def plan(self, count: int) -> Iterator[Cuts]:
+        """The first `count` of all the patches in random order, in blocks."""
         order = self.rng.permutation(patch_count(len(self._labelled), self.settings))[:count]
-        plans = (self._plan(order[start : start + _BLOCK]) for start in range(0, len(order), _BLOCK))
-        for patches in thread_map(self._cut, plans):
-            yield from patches
+        for start in range(0, len(order), _BLOCK):
+            yield self._plan_block(order[start : start + _BLOCK])
+
+
+@lru_cache(1)
+def _read_once(images: SharedImages) -> list[np.ndarray]:
+    return images.read()
+
+
+def _cut_in_worker(images: SharedImages, cuts: Cuts) -> list[bytes]:
+    return cut_patches(_read_once(images), cuts)
 
 
 def write_patches(path: Path, sampler: PatchSampler, count: int) -> None:
-    """Write an LMDB of the sampler's first `count` patches."""
-    patches = track(sampler.sample(count), path.name, count)
-    write_database(path, (encode_datum(*patch) for patch in patches))
+    """Write an LMDB of the sampler's first `count` patches.
+
+    This process makes every random choice, so the number of processes that cut cannot change the result.
+    """
+    with ExitStack() as stack:
+        if count < _WORTH_PROCESSES or workers() == 1:
+            blocks = (cut_patches(sampler.images, cuts) for cuts in sampler.plan(count))
+        else:
+            file = path.with_name(f"{path.name}.images")
+            stack.callback(file.unlink, missing_ok=True)
+            cut = partial(_cut_in_worker, SharedImages.write(file, sampler.images))
+            blocks = stack.enter_context(closing(process_map(cut, sampler.plan(count))))
+        write_database(path, track(chain.from_iterable(blocks), path.name, count))
