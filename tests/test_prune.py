@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from helpers import command, needs_caffe, open_solver
+from helpers import ROOT, command, needs_caffe, open_solver
 from posebox import Net, PoseboxError
 from posebox.engines.analysis.plan import check_wiring
 from posebox.formats import netspec
 from posebox.formats.prototxt import dump, parse
+from posebox.formats.upgrade import read_net
 
 NET = """
 layer { name: "in" type: "Input" top: "x" top: "label" input_param { shape { dim: [2, 4] } shape { dim: 2 } } }
@@ -107,3 +108,20 @@ def test_check_net_lists_the_dropped_layers_and_still_checks_them(tmp_path):
     assert "Dropped" not in command("check-net", tmp_path / "net", "--keep", "fc_b")
     (tmp_path / "net").write_text(NET.replace('"ReLU"', '"ReLUU"'))
     assert "Did you mean 'ReLU'" in command("check-net", tmp_path / "net", ok=False)
+
+
+@pytest.mark.parametrize(
+    "name", ["demo/reid", "reid/alexnet", "reid/resnet18", "reid/resnet50", "reid/fast", "reid/light"]
+)
+def test_a_streams_ablation_is_a_rule_on_its_fusion_and_its_losses_alone(name):
+    net = read_net(ROOT / f"prototxt/{name}.prototxt")
+    for stage, prefix in (("no-image", "img_"), ("no-posebox", "pb_")):
+        ruled = {layer.get("name") for layer in net.all("layer") if f'"{stage}"' in dump(layer)}
+        assert ruled <= {"visual", f"{prefix}loss", f"{prefix}smoothing"}
+        pruned, _ = netspec.prune(netspec.select(net, "TRAIN", [stage]), ["pie"])
+        assert [each for each in names(pruned) if each.startswith(prefix)] == [f"{prefix}unused"]
+
+
+def test_shipped_prototxts_fit_an_editor():
+    lines = [line for path in ROOT.glob("prototxt/*/*.prototxt") for line in path.read_text().splitlines()]
+    assert max(map(len, lines)) <= 120

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Plan
-from posebox.engines.pytorch import spectral
 from posebox.engines.pytorch.call import Call
 from posebox.engines.pytorch.device import in_layout
 from posebox.engines.pytorch.layers import FUNCTIONS
@@ -18,7 +17,7 @@ from posebox.engines.pytorch.normalisation import stored_statistics
 from posebox.engines.pytorch.processes import Processes
 
 WeightsOf = Callable[[Node], list[Tensor]]
-Folded = dict[object, Any]  # folded weights by their last layer, and the spectra of large kernels
+Folded = dict[Layer, list[Tensor]]  # the weights of folded layers, by the last of those layers
 # These make a new tensor that their gradient does not need, so the next layer may overwrite it.
 _FRESH = ("Convolution", "Deconvolution", "InnerProduct", "BatchNorm", "Scale", "Eltwise")
 
@@ -33,11 +32,6 @@ class Step:
     relu: bool = False
     adds_in_place: bool = False
     frees: list[str] = field(default_factory=list)  # the blobs that no later step reads
-
-    @cached_property
-    def spectral(self) -> bool:
-        """Whether, at these sizes, its convolution is faster as a product of spectra."""
-        return spectral.suits(self.node)
 
     def absorb(self, node: Node, fold: bool) -> bool:
         """Take in the next layer, if that gives the same values."""
@@ -92,7 +86,6 @@ class Program:
         self._keep = keep
         self._weights_of = weights_of
         self._folded = folded
-        self._fold = fold
         self.steps: list[Step] = []
         for node in plan.needed(keep):
             if not (self.steps and self.steps[-1].absorb(node, fold)):
@@ -112,20 +105,10 @@ class Program:
             self._folded[last] = step.weights(self._weights_of)
         return self._folded[last]
 
-    def _spectra(self, step: Step) -> tuple[Tensor, Tensor | None]:
-        """The spectra of a convolution's kernels, and its bias."""
-        key = (step.scale or step.norm or step.node).layer, "spectra"
-        if key not in self._folded:
-            kernels, *bias = step.weights(self._weights_of)
-            self._folded[key] = spectral.spectra(kernels), bias[0] if bias else None
-        return self._folded[key]
-
     def _apply(
         self, step: Step, bottoms: list[Tensor], processes: Processes, generator: torch.Generator
     ) -> Any:
         node = step.node
-        if self._fold and step.spectral and bottoms[0].is_cpu and not torch.is_autocast_enabled("cpu"):
-            return spectral.convolve(node, bottoms[0], *self._spectra(step), step.relu)
         if step.adds_in_place:
             result: Any = bottoms[1].add_(bottoms[0])
         else:
