@@ -40,6 +40,12 @@ def error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
     return float(np.linalg.norm(a - b) / np.linalg.norm(b))
 
 
+def worst_layer_error(found: Weights, expected: Weights) -> float:
+    """The largest error of any layer that moves. In a whole net's error, a small layer would not show."""
+    moving = [name for name, arrays in expected.items() if any(array.any() for array in arrays)]
+    return float(np.max([error(found[name], expected[name]) for name in moving]))
+
+
 def _batches(workload: Workload, feed: Feed | None) -> Iterator[Arrays] | None:
     return feed.batches(workload.recipe.solver, 0) if feed else None
 
@@ -62,14 +68,14 @@ def _comparable(workload: Workload) -> Workload:
 
 def _step(
     workload: Workload, feed: Feed | None, device: str, fields: dict[str, Any], mixed: bool = False
-) -> tuple[list[np.ndarray], Weights]:
+) -> tuple[Weights, Weights]:
     """How one step moves the learnt weights, and where it leaves them all."""
     with workload.solver("torch", device, mixed, **fields) as solver:
         before = solver.get_weights()
         solver.step(1, _batches(workload, feed))
         after = solver.get_weights()
     learnt = [name for name, arrays in after.items() if len(arrays) < 3]  # not BatchNorm's sums
-    return [a - b for name in learnt for a, b in zip(after[name], before[name], strict=True)], after
+    return {name: [*map(np.subtract, after[name], before[name])] for name in learnt}, after
 
 
 def _outputs(workload: Workload, weights: Weights, device: str) -> list[np.ndarray]:
@@ -84,11 +90,11 @@ def compare(workload: Workload, feed: Feed | None, device: str, mixed: bool) -> 
     moves, weights = step(CPU, SGD)
     errors = {
         "outputs": error(_outputs(workload, weights, device), _outputs(workload, weights, CPU)),
-        "SGD": error(step(device, SGD)[0], moves),
-        "Adam": error(step(device, ADAM)[0], step(CPU, ADAM)[0]),
+        "SGD": worst_layer_error(step(device, SGD)[0], moves),
+        "Adam": worst_layer_error(step(device, ADAM)[0], step(CPU, ADAM)[0]),
     }
     if mixed:
-        errors["mixed"] = error(step(device, SGD, mixed=True)[0], moves)
+        errors["mixed"] = worst_layer_error(step(device, SGD, mixed=True)[0], moves)
     return errors
 
 

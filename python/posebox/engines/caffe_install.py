@@ -75,8 +75,10 @@ def install_caffe(prefix: Path) -> None:
 
 def caffe_command() -> list[str]:
     """The command that starts a Python with pycaffe, installing one if it has to."""
-    if own := own_caffe():
-        if not (found := shutil.which(Path(own).expanduser())):
+    own = own_caffe()
+    if own:
+        found = shutil.which(Path(own).expanduser())
+        if not found:
             raise PoseboxError(f"{own}: CAFFE_PYTHON must name a Python program that can import caffe")
         return [str(found)]
     if not is_packaged():

@@ -10,12 +10,13 @@ from posebox.formats.schema import enum_name
 
 def fill(param: Param, rng: np.random.Generator) -> np.ndarray:
     """A parameter's first values."""
-    shape, filler = param.shape, param.filler
+    shape = param.shape
+    filler = param.filler
     rows, columns = (*shape, 1, 1)[:2]
-    fan_in, fan_out = prod(shape) / rows, prod(shape) / columns
-    fan = {"FAN_IN": fan_in, "FAN_OUT": fan_out, "AVERAGE": (fan_in + fan_out) / 2}[
-        enum_name(filler, "variance_norm")
-    ]
+    fan_in = prod(shape) / rows
+    fan_out = prod(shape) / columns
+    fans = {"FAN_IN": fan_in, "FAN_OUT": fan_out, "AVERAGE": (fan_in + fan_out) / 2}
+    fan = fans[enum_name(filler, "variance_norm")]
     match filler.type:
         case "constant":
             values = np.full(shape, filler.value, np.float32)

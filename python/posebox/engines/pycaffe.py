@@ -8,6 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -167,8 +168,10 @@ class CaffeSolver(_Worker):
     def step(self, count: int, batches: Iterator[dict[str, np.ndarray]] | None = None) -> dict[str, float]:
         if batches is None:
             return self.call("step", inputs=[], count=count)[0]
-        fed = (next(batches) for _ in range(count))
-        return [self.call("step", list(each.values()), inputs=list(each), count=1)[0] for each in fed][-1]
+        outputs = {}
+        for batch in islice(batches, count):
+            outputs, _ = self.call("step", list(batch.values()), inputs=list(batch), count=1)
+        return outputs
 
     def restore(self, state: Path) -> None:
         """Caffe's state has no data position, so wind each LMDB on to within a batch of where it was."""

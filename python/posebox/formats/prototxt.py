@@ -93,7 +93,8 @@ class _Parser:
     """Recursive descent over tokens. The empty token marks the end of the file."""
 
     def __init__(self, text: str, file: str) -> None:
-        self.file, self.position = file, 0
+        self.file = file
+        self.position = 0
         self.tokens: list[tuple[str, int]] = []
         line = 1
         for match in _TOKEN.finditer(text):
@@ -112,7 +113,8 @@ class _Parser:
 
     def accept(self, token: str) -> bool:
         found = self.token == token
-        self.position += found and token != ""
+        if found and token:  # the end of the file is never passed
+            self.position += 1
         return found
 
     def expected(self, what: str) -> NoReturn:
@@ -124,7 +126,8 @@ class _Parser:
             raise PoseboxError(f"{self.file}:{line}: braces are nested more than {MAX_NESTING} deep")
         message = Message([], self.file, line)
         while not self.accept(closer):
-            name, at = self.token, self.line
+            name = self.token
+            at = self.line
             if not _NAME.fullmatch(name):
                 self.expected(f"a field or the '{closer}' that closes line {line}" if closer else "a field")
             self.position += 1
@@ -145,7 +148,8 @@ class _Parser:
         return values
 
     def value(self, depth: int) -> Any:
-        token, line = self.token, self.line
+        token = self.token
+        line = self.line
         if token in _CLOSERS:
             self.position += 1
             return self.message(_CLOSERS[token], line, depth + 1)

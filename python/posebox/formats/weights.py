@@ -25,7 +25,8 @@ def blob_to_array(blob: Any) -> np.ndarray:
     """The values of a BlobProto, of the current form or the older four-dimensional one."""
     old = any(blob.HasField(name) for name in ("num", "channels", "height", "width"))
     shape = (blob.num, blob.channels, blob.height, blob.width) if old else tuple(blob.shape.dim)
-    chunks, dtype = (blob.double_data, "<f8") if blob.double_data else (blob.data, "<f4")
+    chunks = blob.double_data or blob.data
+    dtype = "<f8" if blob.double_data else "<f4"
     return np.frombuffer(b"".join(chunks), dtype).astype(np.float32, copy=False).reshape(shape)
 
 

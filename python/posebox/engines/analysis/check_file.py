@@ -60,20 +60,16 @@ def _check_names(checker: Checker, nets: list[Message]) -> None:
 
 def _review_weights(plan: Plan, weights: Weights, path: Path) -> list[str]:
     """Check that weights fit a plan, and warn of the stored statistics in them that were never gathered."""
-    shapes = {
-        node.layer.name: [shape for shape, _ in node.sizes.params] for node in plan.nodes if node.params
-    }
-    fitted = fit_weights(weights, shapes, path)
+    fitted = fit_weights(weights, plan.param_shapes, path)
     warnings = []
-    missing = [name for name in shapes if name not in fitted]
+    missing = [name for name in plan.learnable if name not in fitted]
     if missing:
         warnings.append(f"{path}: it has no weights for {some_of(missing)}")
-    empty = [
-        node.layer.name
-        for node in plan.nodes
-        if node.layer.type == "BatchNorm" and not node.layer.uses_batch_statistics
-        if node.layer.name in fitted and not fitted[node.layer.name][2].any()
-    ]
+    empty = []
+    for name, arrays in fitted.items():
+        layer = plan.learnable[name].layer
+        if layer.type == "BatchNorm" and not layer.uses_batch_statistics and not arrays[2].any():
+            empty.append(name)  # its third blob counts the batches that it has seen
     if empty:
         warnings.append(f"{path}: the global statistics of {some_of(empty)} were never filled, and are zero")
     return warnings

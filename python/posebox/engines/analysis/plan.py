@@ -71,7 +71,8 @@ class Plan:
     """Grows a layer at a time. `data_shapes` answers for the layers that read files."""
 
     def __init__(self, data_shapes: DataShapes, inputs: Mapping[str, Shape] | None = None) -> None:
-        self._data_shapes, self._inputs = data_shapes, inputs or {}
+        self._data_shapes = data_shapes
+        self._inputs = inputs or {}
         self._named: dict[str, Param] = {}
         self._unread: set[str] = set()
         self._implicit_losses: set[str] = set()
@@ -125,15 +126,11 @@ class Plan:
 
     def add(self, layer: Layer) -> Node:
         """Append a layer whose bottoms are known."""
-        bottoms, rule, spec = (
-            [self.shapes[name] for name in layer.bottoms],
-            KINDS[layer.type].rule,
-            layer.spec,
-        )
+        bottoms = [self.shapes[name] for name in layer.bottoms]
+        rule = KINDS[layer.type].rule
+        spec = layer.spec
         for name in self._implicit_losses.intersection(layer.bottoms):  # Caffe would drop its gradient
             refuse(layer.source, f"reading the loss '{name}' unless its layer states a loss_weight")
-        if layer.type.endswith("Loss") and not spec.loss_weight:
-            self._implicit_losses.add(layer.tops[0])
         if layer.type == "Input":
             stated = zip(layer.tops, input_shapes(layer), strict=True)
             sizes = Sizes([self._inputs.get(top, shape) for top, shape in stated])
@@ -153,9 +150,10 @@ class Plan:
         layer.require(
             len(spec.propagate_down) in (0, len(bottoms)), "it needs one propagate_down for each bottom"
         )
-        weights = list(spec.loss_weight) or [
-            float(i == 0 and layer.type.endswith("Loss")) for i in range(len(layer.tops))
-        ]
+        weights = list(spec.loss_weight) or [0.0] * len(layer.tops)
+        if layer.type.endswith("Loss") and not spec.loss_weight:
+            weights[0] = 1.0
+            self._implicit_losses.add(layer.tops[0])
         params = [self._param(layer, index, *each) for index, each in enumerate(sizes.params)]
         self.shapes |= zip(layer.tops, sizes.tops, strict=True)
         self._unread = self._unread.difference(layer.bottoms).union(layer.tops)
@@ -173,6 +171,21 @@ class Plan:
                 live = live.difference(layer.tops).union(layer.reads)
                 nodes.append(node)
         return nodes[::-1]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The tops of the Input layers."""
+        return [top for node in self.nodes if node.layer.type == "Input" for top in node.layer.tops]
+
+    @property
+    def learnable(self) -> dict[str, Node]:
+        """The layers that have parameters, by name."""
+        return {node.layer.name: node for node in self.nodes if node.params}
+
+    @property
+    def param_shapes(self) -> dict[str, list[Shape]]:
+        """The shapes of each layer's parameters, as that layer sees them."""
+        return {name: [shape for shape, _ in node.sizes.params] for name, node in self.learnable.items()}
 
     @property
     def outputs(self) -> list[str]:

@@ -29,23 +29,28 @@ def _with_bias(layer: Layer, weights: Shape) -> list:
 
 def convolution(layer: Layer, *bottoms: Shape) -> Sizes:
     """Convolution and Deconvolution."""
-    bottom, outputs, group = bottoms[0], layer.param.num_output, layer.param.group
+    bottom = bottoms[0]
+    outputs = layer.param.num_output
+    group = layer.param.group
     if len(bottom) != 4 or layer.axis(layer.param.axis, bottom) != 1:
         refuse(
             layer.source, f"convolution over anything but the last two of four axes (it gets {show(bottom)})"
         )
     layer.require(len(set(bottoms)) == 1, layer.mismatch(bottoms, "its bottoms must be of one shape"))
     layer.require(len(bottoms) == len(layer.tops), "it needs one top for each bottom")
-    channels, window = bottom[1], layer.window(bottom)
+    channels = bottom[1]
+    window = layer.window(bottom)
     fits = group and channels % group == outputs % group == 0
     layer.require(fits, f"group {group} must divide its {channels} channels and its {outputs} outputs")
     axes = [(size, d * (k - 1) + 1, s, p) for size, k, s, p, d in zip(bottom[2:], *window, strict=True)]
     if layer.type == "Convolution":
         sides = [(size + 2 * p - span) // s + 1 for size, span, s, p in axes]
-        weights, places = (outputs, channels // group, *window.kernel), prod(sides)
+        weights = (outputs, channels // group, *window.kernel)
+        places = prod(sides)
     else:
         sides = [(size - 1) * s + span - 2 * p for size, span, s, p in axes]
-        weights, places = (channels, outputs // group, *window.kernel), prod(bottom[2:])
+        weights = (channels, outputs // group, *window.kernel)
+        places = prod(bottom[2:])
     layer.require(min(sides) > 0, f"its {show(window.kernel)} kernel does not fit a bottom of {show(bottom)}")
     work = len(bottoms) * bottom[0] * places * prod(weights)
     return Sizes([(bottom[0], outputs, *sides)] * len(bottoms), _with_bias(layer, weights), work)
@@ -73,7 +78,8 @@ def pooling(layer: Layer, bottom: Shape) -> Sizes:
 
 
 def inner_product(layer: Layer, bottom: Shape) -> Sizes:
-    axis, outputs = layer.axis(layer.param.axis, bottom), layer.param.num_output
+    axis = layer.axis(layer.param.axis, bottom)
+    outputs = layer.param.num_output
     inputs = prod(bottom[axis:])
     weights = (inputs, outputs) if layer.param.transpose else (outputs, inputs)
     return Sizes([(*bottom[:axis], outputs)], _with_bias(layer, weights), prod(bottom) * outputs)
@@ -115,7 +121,8 @@ def scale(layer: Layer, bottom: Shape, *given: Shape) -> Sizes:
     param = layer.param
     axis = 0 if given == ((),) else layer.axis(param.axis, bottom)
     if given:
-        operand, params = given[0], []
+        operand = given[0]
+        params = []
         rule = f"its second bottom must match the first from axis {axis}"
         layer.require(bottom[axis : axis + len(operand)] == operand, layer.mismatch([bottom, operand], rule))
     else:
@@ -156,7 +163,8 @@ def concat(layer: Layer, *bottoms: Shape) -> Sizes:
 
 
 def slice_(layer: Layer, bottom: Shape) -> Sizes:
-    axis, count = joining_axis(layer, bottom), len(layer.tops)
+    axis = joining_axis(layer, bottom)
+    count = len(layer.tops)
     size = bottom[axis]
     layer.require(layer.param.slice_point or size % count == 0, f"{size} does not divide into {count} tops")
     cuts = [0, *(layer.param.slice_point or range(size // count, size, size // count)), size]
@@ -168,13 +176,15 @@ def slice_(layer: Layer, bottom: Shape) -> Sizes:
 
 
 def flatten(layer: Layer, bottom: Shape) -> Sizes:
-    first, last = layer.axis(layer.param.axis, bottom), layer.axis(layer.param.end_axis, bottom)
+    first = layer.axis(layer.param.axis, bottom)
+    last = layer.axis(layer.param.end_axis, bottom)
     layer.require(first <= last, "axis must not come after end_axis")
     return Sizes([(*bottom[:first], prod(bottom[first : last + 1]), *bottom[last + 1 :])])
 
 
 def reshape(layer: Layer, bottom: Shape) -> Sizes:
-    param, wrong = layer.param, f"a bottom of {show(bottom)} cannot take this shape"
+    param = layer.param
+    wrong = f"a bottom of {show(bottom)} cannot take this shape"
     start = param.axis if param.axis >= 0 else len(bottom) + param.axis + 1
     end = len(bottom) if param.num_axes == -1 else start + param.num_axes
     dims = list(param.shape.dim)
@@ -189,7 +199,8 @@ def reshape(layer: Layer, bottom: Shape) -> Sizes:
 
 def crop_offsets(layer: Layer, bottom: Shape) -> list[int]:
     """Where a Crop starts on each axis."""
-    axis, offsets = layer.axis(layer.param.axis, bottom), list(layer.param.offset) or [0]
+    axis = layer.axis(layer.param.axis, bottom)
+    offsets = list(layer.param.offset) or [0]
     layer.require(
         len(offsets) in (1, len(bottom) - axis), "it needs one offset, or one for each cropped axis"
     )
@@ -198,7 +209,8 @@ def crop_offsets(layer: Layer, bottom: Shape) -> list[int]:
 
 def crop(layer: Layer, bottom: Shape, reference: Shape) -> Sizes:
     axis = layer.axis(layer.param.axis, bottom)
-    top, offsets = (*bottom[:axis], *reference[axis:]), crop_offsets(layer, bottom)
+    top = (*bottom[:axis], *reference[axis:])
+    offsets = crop_offsets(layer, bottom)
     fits = len(top) == len(bottom) and all(o + t <= b for o, t, b in zip(offsets, top, bottom, strict=True))
     layer.require(fits, layer.mismatch([bottom, reference], "the crop must lie within its first bottom"))
     return Sizes([top])

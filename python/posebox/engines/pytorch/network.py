@@ -44,15 +44,12 @@ class TorchNetwork:
         self.processes = processes
         self._readers: dict[Layer, DataReader] = {}
         self.plan = Plan.of(net, phase, self._data_shapes)
-        nodes = self.plan.nodes
-        self.inputs = [top for node in nodes if node.layer.type == "Input" for top in node.layer.tops]
+        self.inputs = self.plan.inputs
         self.outputs = self.plan.outputs
         self.blob_shapes = self.plan.shapes
-        self._by_layer = {node.layer: node for node in nodes}  # a reshaped plan has other nodes
-        self._learnable = {node.layer.name: node for node in nodes if node.params}
-        self.param_shapes = {
-            name: [shape for shape, _ in node.sizes.params] for name, node in self._learnable.items()
-        }
+        self.param_shapes = self.plan.param_shapes
+        self._by_layer = {node.layer: node for node in self.plan.nodes}  # a reshaped plan has other nodes
+        self._learnable = self.plan.learnable
         self._means = {
             layer: to_tensor(np.array(reader.transform.mean_value)[:, None, None], self.device)
             for layer, reader in self._readers.items()
