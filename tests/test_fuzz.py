@@ -23,11 +23,11 @@ from posebox.formats.recipe import Recipe
 from posebox.formats.upgrade import read_net
 from posebox.formats.weights import read_weights, write_weights
 from posebox.pipeline.experiment import PoseExperiment, read_experiment
-from posebox.pipeline.request import PACKAGED
 from posebox.pose.predictions import read_predictions
 from posebox.reid.feature_files import label_pair, read_any_features, read_labels
 from posebox.reid.joint_files import read_joints
 from posebox.report.results import read_results
+from posebox.resources import EXPERIMENTS
 
 POSE = [{"file_name": "a.jpg", "box": [0, 0, 5, 5], "joint_names": lsp.JOINTS, "keypoints": [*range(1, 43)]}]
 COCO = {
@@ -72,7 +72,7 @@ READERS = {
     ),
     "experiment.toml": (
         'base = "fast"\nsolver = "s"\nstages = ["a"]\n[types]\ncount = 3\n[skeleton]\nlimbs = [{start = "a", end = "b"}]',
-        lambda path: read_experiment(PoseExperiment, path, PACKAGED / "lsp"),
+        lambda path: read_experiment(PoseExperiment, path, EXPERIMENTS / "lsp"),
     ),
     "boxes.csv": ("file_name,x,y,width,height,class,score\na.jpg,1,2,3,4,person,0.9\n", boxes),
     "boxes.json": (json.dumps(COCO), boxes),

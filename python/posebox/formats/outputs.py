@@ -20,8 +20,13 @@ POSES = re.compile(rb'\[\n(\]\n$|\{"file_name": .*"box": .*"joint_names": )')
 RANKS = re.compile(rb"(\xef\xbb\xbf)?query,rank,gallery,distance(,status)?\r?\n")
 COCO_RESULTS = re.compile(rb'\[\n(\]\n$|\{"image_id": .*, "category_id": [^,]*, "keypoints": \[)')
 COCO_IMAGES = re.compile(rb'\{"info": \{\}, "images": \[')
-# matplotlib's PNG or SVG, its PDF, and its JPEG of 100 dots an inch
-PLOT = re.compile(rb".{0,2000}Matplotlib|%PDF-1.4\n%\xac\xdc|\xff\xd8.{4}JFIF...\x01\0d\0d", re.DOTALL)
+PLOT = re.compile(  # matplotlib's figure of our size, 7 x 4.5 inches
+    rb"\x89PNG.{8}IHDR\0\0\x02\xbc\0\0\x01\xc2.{,99}Matplotlib"
+    rb'|<\?xml.{,400}width="504pt" height="324pt".{,999}Matplotlib'
+    rb"|\xff\xd8.{4}JFIF...\x01\0d\0d.{,999}\xff\xc0\0\x11\x08\x01\xc2\x02\xbc"
+    rb"|%PDF-1.4\n%\xac\xdc.{,999}MediaBox \[ 0 0 504 324 \]",
+    re.DOTALL,
+)
 _STAGE = re.compile(rb'\{\s*"version": \d+,\s*"stage": ')
 
 POSES_FILE = "poses.json"

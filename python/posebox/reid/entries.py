@@ -114,9 +114,7 @@ class Plan:
 
     kept: dict[int, Entry] = field(default_factory=dict)  # by their old rows
     new: list[Entry] = field(default_factory=list)  # the crops to embed
-    replaces: dict[Entry, int] = field(
-        default_factory=dict
-    )  # a new crop's old row, which goes once it is embedded
+    replaces: dict[Entry, int] = field(default_factory=dict)  # the old row that goes once a crop is embedded
     moved: int = 0
 
 
@@ -156,6 +154,7 @@ def plan_rows(old: Sequence[Entry], given: Sequence[Entry], keep_others: bool) -
     }
     by_path = {entry.path: row for row, entry in others.items()}
     plan = Plan(kept=dict(others))
+    # Each crop's row: the one with its content, or else the one at its path.
     rows = [each[0] if each else by_path.get(entry.path) for entry, each in zip(given, found, strict=True)]
     stayed = {
         row
