@@ -41,12 +41,23 @@ class Row:
 
     def needs(self, target: str, met: bool) -> "Row":
         """The same, with a further target."""
-        self.target, self.met = "; ".join(filter(None, (self.target, target))), self.met and bool(met)
+        self.target = "; ".join(filter(None, (self.target, target)))
+        self.met = self.met and bool(met)
         return self
 
     def needs_ratio(self, ratio: float) -> "Row":
         """The same, if it must be so many times as fast as its peer."""
         return self.needs(f"{ratio:g} times", (self.peer_seconds or 0) >= ratio * self.seconds)
+
+
+@dataclass
+class Standing:
+    """One model's line in the table of peers."""
+
+    task: str
+    model: str
+    milliseconds: float  # of CPU time for each file
+    scores: dict[str, float]
 
 
 @dataclass

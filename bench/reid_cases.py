@@ -11,6 +11,7 @@ from measure import POSEBOX, Race, Row, time_command
 
 from posebox.formats.images import read_image
 from posebox.parallel import batched, thread_map
+from posebox.pose.decoder import PASSES
 from posebox.reid import metrics
 from posebox.reid.embedder import BATCH, Embedder
 from posebox.reid.features import write_features
@@ -23,7 +24,9 @@ GIB = 1024
 
 def crop_to_pie(scratch: Path) -> Iterator[Row]:
     """Poses and PoseBoxes included."""
-    ours, caffe = Embedder(), Embedder(engine="caffe")
+    PASSES.allowance = 0  # the decoder's compiled loops from the start
+    ours = Embedder()
+    caffe = Embedder(engine="caffe")
     for count, rounds in ((32, 3), (320, 1)):
         crops = samples.images("crops", count, scratch)
         (row,) = Race(

@@ -8,7 +8,7 @@ import numpy as np
 from measure import ROOT
 
 from posebox.datasets import demo, lsp, market
-from posebox.formats.images import list_images, read_image, resize, write_image
+from posebox.formats.images import list_images, read_image, rescale, resize, write_image
 from posebox.reid.metrics import Labelled
 
 _REAL = {"photos": (lsp.SOURCE, "images"), "crops": (market.SOURCE, "bounding_box_train")}
@@ -23,7 +23,8 @@ def origin(kind: str) -> Path | None:
 
 def images(kind: str, count: int, scratch: Path) -> list[Path]:
     """Some "photos" or "crops"."""
-    if not (folder := origin(kind) or scratch / kind).exists():
+    folder = origin(kind) or scratch / kind
+    if not folder.exists():
         (demo.write_pose_set if kind == "photos" else demo.write_reid_set)(
             folder, 100, np.random.default_rng(0)
         )
@@ -32,15 +33,26 @@ def images(kind: str, count: int, scratch: Path) -> list[Path]:
 
 def folder_of(kind: str, count: int, scratch: Path) -> Path:
     """A folder of them. Twenty are repeated, so that the caches of sizes fill alike for any count."""
-    (folder := scratch / f"{count}-{kind}").mkdir(exist_ok=True)
+    folder = scratch / f"{count}-{kind}"
+    folder.mkdir(exist_ok=True)
     for index, path in enumerate(islice(cycle(images(kind, 20, scratch)), count)):
         (folder / f"{index}.jpg").write_bytes(path.read_bytes())
     return folder
 
 
+def photos_of_many_sizes(count: int, scratch: Path) -> Path:
+    """A folder of photos, each enlarged up to twice."""
+    folder = scratch / f"{count}-sizes"
+    rng = np.random.default_rng(0)
+    for index, path in enumerate(images("photos", count, scratch)):
+        write_image(folder / f"{index}.jpg", rescale(read_image(path), rng.uniform(1, 2))[0])
+    return folder
+
+
 def large_photo(scratch: Path, with_person: bool) -> Path:
     """12 megapixels of blurred blotches, and maybe a person a fifth as tall as the photo is wide."""
-    rng, path = np.random.default_rng(0), scratch / f"large-{with_person}.jpg"
+    rng = np.random.default_rng(0)
+    path = scratch / f"large-{with_person}.jpg"
     photo = cv2.resize(
         rng.integers(60, 200, (30, 40, 3), np.uint8), (4000, 3000), interpolation=cv2.INTER_CUBIC
     )
@@ -54,7 +66,8 @@ def large_photo(scratch: Path, with_person: bool) -> Path:
 
 def features(queries: int, gallery: int, width: int = 512) -> list[Labelled]:
     """Noisy views of 750 people by six cameras, about as hard as Market-1501; beyond 20,000, strangers."""
-    rng, splits = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    splits = []
     people = rng.standard_normal((751, width), np.float32) * np.sign(np.arange(751))[:, None].astype(
         np.float32
     )
