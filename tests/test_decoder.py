@@ -6,11 +6,19 @@ import numpy as np
 import pytest
 
 from helpers import ROOT
+from posebox.pose import decoder as decoder_module
+from posebox.pose import max_plus, plain_max_plus
 from posebox.pose.ablations import unary_only, without_idprs
 from posebox.pose.decoder import Decoder
 from posebox.pose.graph import Graph
 from posebox.pose.score_maps import ScoreMaps
 from posebox.pose.skeleton import FULL_BODY, Skeleton
+
+
+@pytest.fixture(autouse=True)
+def compiled_passes(monkeypatch):
+    """One test holds numpy's passes to the compiled ones, and the rest hold those to brute force."""
+    monkeypatch.setattr(decoder_module, "PASSES", decoder_module.Passes(0))
 
 
 def random_problem(rng, skeleton, types, grid, priors=False):
@@ -90,3 +98,18 @@ def test_the_bounds_lose_nothing_that_the_textbook_finds(monkeypatch, seed):
     assert [score, graph.features(maps, pose) @ graph.weights] == pytest.approx([expected] * 2, rel=1e-5)
     assert decoder.decode_above(maps, score + 1e-3) is None
     assert decoder.decode_above(maps, score - 1e-3)[0] == score
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_numpys_passes_give_the_same_bits(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    graph, maps = random_problem(
+        rng, FULL_BODY, int(rng.integers(1, 5)), rng.integers(1, 12, 2), seed % 4 == 0
+    )
+    decoder, maps, results = Decoder(graph), graph.select_terms(maps), []
+    for allowance, module in ((0, max_plus), (np.inf, plain_max_plus)):
+        monkeypatch.setattr(decoder_module, "PASSES", decoder_module.Passes(allowance))
+        assert decoder_module.PASSES.for_work(1) is module
+        score, pose = decoder.decode(maps)
+        results.append([score, *pose, decoder.subtree_scores(maps), *decoder.sketch(maps.unary)])
+    np.testing.assert_equal(*results)

@@ -44,13 +44,6 @@ def copy(source: Path, target: Path) -> None:
     shutil.copyfile(source, target)
 
 
-def write_model(folder: Path, task: str, deploy: Message, weights: Path, record: dict[str, Any]) -> None:
-    """Write a model's files."""
-    write_prototxt(folder / NET, deploy)
-    copy(weights, folder / WEIGHTS)  # never a link, since `caffe train` may write over the snapshot
-    write_record(folder / RECORD, {"task": task, **record})
-
-
 def save_record(folder: Path, record: Struct) -> None:
     """Write model.json from a PoseRecord or a ReidRecord."""
     write_record(folder / RECORD, to_builtins(record))

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from msgspec import to_builtins
 
 from posebox.datasets.records import Box, Focus
 from posebox.engines.runtime import Runtime, choose_runtime
 from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
-from posebox.formats.images import ImageLike, Size, as_image, as_list
+from posebox.formats.images import ImageLike, as_image, as_list
 from posebox.formats.netspec import Transform
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Weights, read_weights
@@ -20,14 +18,12 @@ from posebox.parallel import thread_map
 from posebox.pose.decoder import Decoder
 from posebox.pose.dense import DenseScorer, is_dense
 from posebox.pose.frame_search import FrameSearch
-from posebox.pose.graph import Graph
 from posebox.pose.patch_scorer import PartScorer
 from posebox.pose.photos import Photo
 from posebox.pose.record import read_pose_model
 from posebox.pose.scale_search import ScaleSearch
 from posebox.pose.score_maps import Scorer
 from posebox.pose.search import WHOLE_IMAGE, Level, Pose, Searcher, highest
-from posebox.pose.settings import Search
 from posebox.pose.skeleton import Skeleton
 from posebox.pose.usual_search import UsualSearch
 
@@ -48,27 +44,6 @@ def open_scorer(
         return DenseScorer(deploy, weights, skeleton, types, engine, transform)
     arrays = read_weights(weights, deploy) if isinstance(weights, Path) else weights
     return PartScorer(deploy, arrays, transform, skeleton, types, engine, windowed)
-
-
-def describe(
-    graph: Graph, transform: Transform, search: Search, height: float, focus: float, frame: Size | None = None
-) -> dict[str, Any]:
-    """The part of a model's record that PoseEstimator reads."""
-    return {
-        "transform": to_builtins(transform),
-        "search": to_builtins(search),
-        "person_height": round(float(height), 1),  # of an upright person, in the net's pixels
-        "focus_length": round(float(focus), 1),  # the usual Focus.length in those; 0 if its set has none
-        "frame": frame,  # the width and height that a model for tight boxes stretches each to
-        "skeleton": to_builtins(graph.skeleton),
-        "centres": graph.centres.tolist(),
-        "weights": graph.weights.tolist(),
-    }
-
-
-def thresholds(scores: Sequence[float]) -> dict[str, float]:
-    """From validation people's scores: what 95% of them reach, and what 85% do."""
-    return dict(zip(("found", "sure"), np.percentile(scores, [5, 15]).round(4).tolist(), strict=True))
 
 
 class PoseEstimator:

@@ -1,12 +1,32 @@
 """The tree decoder's three passes, as compiled loops."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite.ir import FunctionType
+from numba import float32
+from numba.extending import intrinsic
 
 from posebox.compiling import compiled
 from posebox.pose.problem import Problem
 
 _compiled = compiled(fastmath={"nnan", "nsz"})
 IMPOSSIBLE = np.float32(-1e30)
+
+
+@intrinsic
+def _larger(context: Any, a: Any, b: Any) -> Any:
+    """max(a, b) as one instruction.
+
+    The compiler turns `x[i] = max(x[i], y)` into a masked store, which AMD's processors make very slowly.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        kind = operands[0].type
+        function = builder.module.declare_intrinsic("llvm.maxnum", [kind], FunctionType(kind, [kind, kind]))
+        return builder.call(function, operands, fastmath=("nnan", "nsz"))
+
+    return float32(float32, float32), generate
 
 
 @_compiled
@@ -28,7 +48,7 @@ def _sweep(
             for k in range(lanes):
                 first = max(scores[a, k] + gains[p, k], scores[b, k] + gains[q, k])
                 second = max(scores[c, k] + gains[r, k], scores[d, k] + gains[s, k])
-                best[i, k] = max(best[i, k], max(first, second))
+                best[i, k] = _larger(best[i, k], max(first, second))
 
 
 @_compiled
@@ -108,8 +128,8 @@ def backtrack(
 
 
 @_compiled
-def _spread_down(scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """A sweep down the columns, with no types. The result is transposed.
+def _spread_down(scores: np.ndarray, gains: np.ndarray, direction: int) -> np.ndarray:
+    """A sweep down the columns, with no types: from child to parent (1), or back (-1). It transposes them.
 
     It takes one length of step at a time, for the whole map as one run of memory, since a single row is too
     short for the processor's vectors.
@@ -118,16 +138,25 @@ def _spread_down(scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
     flat = scores.ravel()
     best = np.full(flat.size, IMPOSSIBLE)
     for step in range(1 - height, height):
-        gain = gains[step + len(gains) // 2]
+        gain = gains[direction * step + len(gains) // 2]
         sources = flat[max(step, 0) * width :]
         targets = best[max(-step, 0) * width :]
-        for cell in range((height - abs(step)) * width):
-            targets[cell] = max(targets[cell], sources[cell] + gain)
+        for cell in range(np.uint64((height - abs(step)) * width)):  # unsigned needs no check for wrapping
+            targets[cell] = _larger(targets[cell], sources[cell] + gain)
     turned = np.empty((width, height), np.float32)
     for y in range(height):
         for x in range(width):
             turned[x, y] = best[y * width + x]
     return turned
+
+
+@_compiled
+def _add_to(total: np.ndarray, terms: np.ndarray) -> None:
+    """total += terms, for which numba's own code is several times slower."""
+    flat_total = total.ravel()
+    flat_terms = terms.ravel()
+    for cell in range(len(flat_total)):
+        flat_total[cell] += flat_terms[cell]
 
 
 @_compiled
@@ -139,20 +168,25 @@ def upper_bounds(problem: Problem, top_x: np.ndarray, top_y: np.ndarray, floor: 
     """
     parents, unary, idpr, weights, priors, _, _ = problem
     bounds = unary.copy()
-    messages = np.empty_like(unary)
+    messages = np.zeros_like(unary)
+    best = np.empty(unary[0].size, np.float32)
     for edge in range(len(idpr)):
-        best = np.full(unary[0].size, IMPOSSIBLE)
+        best.fill(IMPOSSIBLE)
         for t in range(idpr.shape[1]):
             terms = idpr[edge, t].ravel()
             weight = weights[edge]
             prior = priors[edge, t]
             for cell in range(len(best)):
-                best[cell] = max(best[cell], weight * terms[cell] + prior)
-        bounds[edge // 2 + 1 if edge % 2 else parents[edge // 2 + 1]] += best.reshape(unary[0].shape)
+                best[cell] = _larger(best[cell], weight * terms[cell] + prior)
+        child = edge // 2 + 1
+        _add_to(bounds[child if edge % 2 else parents[child]], best)
     for child in range(len(parents) - 1, 0, -1):
-        messages[child] = _spread_down(_spread_down(bounds[child], top_y[child - 1]), top_x[child - 1])
-        bounds[parents[child]] += messages[child]
+        message = _spread_down(_spread_down(bounds[child], top_y[child - 1], 1), top_x[child - 1], 1)
+        _add_to(bounds[parents[child]], message)
+        _add_to(messages[child], message)
     for child in range(1, len(parents) if bounds[0].max() > floor else 0):
-        back_x, back_y = top_x[child - 1, ::-1].copy(), top_y[child - 1, ::-1].copy()
-        bounds[child] += _spread_down(_spread_down(bounds[parents[child]] - messages[child], back_y), back_x)
+        from_above = bounds[parents[child]] - messages[child]
+        _add_to(
+            bounds[child], _spread_down(_spread_down(from_above, top_y[child - 1], -1), top_x[child - 1], -1)
+        )
     return bounds

@@ -56,7 +56,8 @@ def read_people(people: Sequence[Person], sizes: np.ndarray, person_size: float)
     """Read photos, each resized so that its person has the one size."""
 
     def read(index: int) -> Photo:
-        joints, margin = people[index].joints, MARGIN * sizes[index]
+        joints = people[index].joints
+        margin = MARGIN * sizes[index]
         window = (*np.nanmin(joints, 0) - margin, *np.nanmax(joints, 0) + margin)
         return Photo.of(read_image(people[index].image), person_size / sizes[index], window)
 

@@ -29,7 +29,8 @@ class Cpm:
     """Its one input has three colours and the centre map. Its output has 14 joints and the background."""
 
     def __init__(self, prototxt: Path, weights: Path, engine: str | Runtime) -> None:
-        self.net = net = Net(prototxt, weights, engine).require_weights()
+        net = Net(prototxt, weights, engine).require_weights()
+        self.net = net
         shapes = [net.blob_shapes[name] for name in (*net.inputs, *net.outputs[-1:])]
         if [shape[1:2] for shape in shapes] != [(4,), (15,)] or shapes[0][2:] != shapes[0][:1:-1]:
             raise PoseboxError(f"{prototxt}: a CPM takes N x 4 x side x side and gives 15 maps, not {shapes}")

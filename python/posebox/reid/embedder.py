@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from msgspec import to_builtins
 
 from posebox.engines.net import Net
 from posebox.engines.runtime import FLOAT32, INT8, Runtime, choose_runtime
@@ -15,7 +13,6 @@ from posebox.formats import model as model_files
 from posebox.formats.calibration import read_calibration
 from posebox.formats.files import digest_files
 from posebox.formats.images import ImageLike, as_image, as_list
-from posebox.formats.netspec import Transform
 from posebox.parallel import batched, thread_map
 from posebox.reid.joints import Finder, JointSource
 from posebox.reid.record import read_reid_model
@@ -29,19 +26,6 @@ def to_descriptor(activations: np.ndarray, relu: bool = True) -> np.ndarray:
     rows = activations.reshape(len(activations), -1)
     rows = np.maximum(rows, 0) if relu else rows
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
-
-
-def describe(
-    maker: TripletMaker, transform: Transform, descriptors: Sequence[str], relu: bool, flip: bool
-) -> dict[str, Any]:
-    """The part of a model's record that Embedder reads."""
-    return {
-        **to_builtins(maker),
-        "transform": to_builtins(transform),
-        "descriptors": descriptors,
-        "relu": relu,
-        "flip": flip,
-    }
 
 
 class Embedder:
@@ -76,8 +60,6 @@ class Embedder:
         self.maker = TripletMaker(record.size, record.box, record.seed)
         self.transform = record.transform
         self.descriptors = record.descriptors
-        self._relu = record.relu
-        self._flip = record.flip
         self._source = JointSource.of_model(self.folder, record)
         self.net = Net(
             model_files.read_net(self.folder), model_files.weights_file(self.folder), self._runtime
@@ -114,15 +96,17 @@ class Embedder:
         height, width = self.net.blob_shapes[PIXELS][2:]
         top, left = (pixels.shape[1] - height) // 2, (pixels.shape[2] - width) // 2
         pixels = pixels[:, top : top + height, left : left + width]
-        if self._flip:
+        if self.record.flip:
             pixels = np.concatenate([pixels, pixels[:, :, ::-1]])
             confidences = np.concatenate([confidences, mirror_confidence(confidences.T).T])
         inputs = {PIXELS: self.transform(pixels)}
         if CONFIDENCE in self.net.inputs:
             inputs[CONFIDENCE] = confidences[:, :, None, None]
         found = self.net.forward(blobs or self.descriptors[:1], **inputs)
-        views = {name: blob.reshape(1 + self._flip, len(crops), -1) for name, blob in found.items()}
-        return {name: to_descriptor(each.mean(0), self._relu) for name, each in views.items()}
+        views = {
+            name: blob.reshape(2 if self.record.flip else 1, len(crops), -1) for name, blob in found.items()
+        }
+        return {name: to_descriptor(each.mean(0), self.record.relu) for name, each in views.items()}
 
     def batches(
         self, crops: Iterable[ImageLike], keypoints: np.ndarray | None = None, blobs: Sequence[str] = ()
@@ -132,7 +116,8 @@ class Embedder:
             _ = self.find_joints  # loaded here, once, rather than by each thread
 
         def run(batch: list[tuple[int, ImageLike]]) -> dict[str, np.ndarray]:
-            rows, images = [row for row, _ in batch], [as_image(crop) for _, crop in batch]
+            rows = [row for row, _ in batch]
+            images = [as_image(crop) for _, crop in batch]
             return self.embed(
                 images, self.find_joints(images) if keypoints is None else keypoints[rows], blobs
             )

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,9 +17,11 @@ from posebox.pose.photos import Photo
 from posebox.pose.search import Level
 from posebox.reid.cpm import Cpm
 from posebox.reid.joint_files import joint_files
-from posebox.reid.record import ReidRecord
+from posebox.reid.record import JointKind, ReidRecord
 
-MODEL, CPM, FILE = "model", "cpm", "file"
+MODEL: JointKind = "model"
+CPM: JointKind = "cpm"
+FILE: JointKind = "file"
 Finder = Callable[[Sequence[np.ndarray]], np.ndarray]  # from crops to N x 14 x (x, y, confidence)
 
 
@@ -41,31 +42,23 @@ def crop_poses(estimator: PoseEstimator, fill: Sequence[float], crops: Sequence[
 class JointSource:
     """`files` are a model's three, a CPM's net and weights, or the one file or folder of joints."""
 
-    kind: str
+    kind: JointKind
     files: Sequence[Path]
     fill: Sequence[float] = ()
 
     @classmethod
     def of_model(cls, model: Path, record: ReidRecord) -> "JointSource":
         """That of a trained model. A file of joints is not kept with it."""
-        return cls.packed(model, {"joints": record.joints, "fill": record.fill})
+        files = model_files.files(model / model_files.POSE)
+        if record.joints == CPM:
+            model_files.read_net(files[0].parent)  # it came with the model, so is trusted no more than that
+        return cls(record.joints, {MODEL: files, CPM: files[:2], FILE: []}[record.joints], record.fill)
 
-    @classmethod
-    def packed(cls, model: Path, record: dict[str, Any]) -> "JointSource":
-        """That of a trained model. A file of joints is not kept with it."""
-        kind, files = record.get("joints", MODEL), model_files.files(model / model_files.POSE)
-        if kind == CPM:
-            model_files.read_net(
-                model / model_files.POSE
-            )  # it came with the model, so is trusted no more than that
-        return cls(kind, {MODEL: files, CPM: files[:2], FILE: []}[kind], record["fill"])
-
-    def pack(self, model: Path) -> dict[str, Any]:
-        """Copy it into a model's folder. Gives what `packed` reads."""
+    def pack(self, model: Path) -> None:
+        """Copy it into a model's folder."""
         names = {MODEL: [file.name for file in self.files], CPM: [model_files.NET, model_files.WEIGHTS]}
         for file, name in zip(self.files, names.get(self.kind, []), strict=False):
             model_files.copy(file, model / model_files.POSE / name)
-        return {"joints": self.kind, "fill": self.fill}
 
     @cached_property
     def fingerprint(self) -> str:

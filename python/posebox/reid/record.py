@@ -10,6 +10,7 @@ from posebox.formats.netspec import Transform
 from posebox.reid.settings import Box
 from posebox.settings import between, load_settings
 
+JointKind = Literal["model", "cpm", "file"]
 Side = Annotated[int, between(1, 4096)]
 
 
@@ -23,7 +24,7 @@ class ReidRecord(Struct, frozen=True, kw_only=True, tag_field="task", tag="reid"
     descriptors: Annotated[tuple[str, ...], Meta(min_length=1)]  # blobs; the first is the model's own
     relu: bool = True  # whether a descriptor's negative values are set to zero
     flip: bool = False  # whether it is averaged with the mirror image's
-    joints: Literal["model", "cpm", "file"] = "model"  # where the joints came from in training
+    joints: JointKind = "model"  # where the joints came from in training
     fill: tuple[float, ...]  # see Poses.fill
     losses: dict[str, Any] = {}
     training: dict[str, Any] = {}
