@@ -56,7 +56,7 @@ DAMAGE = {
     "record no size": (
         "model.json",
         lambda path: change(path, person_height=-1),
-        "model.json: cannot be read",
+        "model.json: person_height must be a number from 8",
     ),
 }
 

@@ -68,7 +68,7 @@ READERS = {
     "net.prototxt": (NET.read_text(), lambda path: Checker(read_net(path), engine="torch").check_all()),
     "solver.prototxt": (
         SOLVER.read_text().replace("reid.prototxt", "net.prototxt"),
-        lambda path: Recipe.read(path, (), 7).fingerprint(),
+        lambda path: Recipe.read(path).lasting(7).fingerprint(),
     ),
     "experiment.toml": (
         'base = "fast"\nsolver = "s"\nstages = ["a"]\n[types]\ncount = 3\n[skeleton]\nlimbs = [{start = "a", end = "b"}]',

@@ -12,7 +12,7 @@ from helpers import ROOT, SHARED, command, needs_shared
 from posebox import PoseboxError
 from posebox.datasets import market
 from posebox.datasets.records import Crop, ReidSet
-from posebox.reid import metrics
+from posebox.reid import distances, metrics
 from posebox.reid.embedder import to_descriptor
 from posebox.reid.feature_files import read_labels
 from posebox.reid.features import write_features
@@ -37,7 +37,8 @@ def walk_the_list(distances, identity, camera, gallery):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_scores_equal_a_walk_down_the_sorted_gallery(seed, monkeypatch):
-    monkeypatch.setattr(metrics, "_BLOCK_DISTANCES", 1000)
+    monkeypatch.setattr(distances, "_BLOCK_DISTANCES", 1000)
+    monkeypatch.setattr(distances, "_LEAST_ROWS", 1)
     rng = np.random.default_rng(seed)
     query, gallery = (  # whole numbers, so that there are ties
         Labelled(rng.integers(4, size=(n, 3)).astype("f4"), rng.integers(low, 8, n), rng.integers(3, size=n))
@@ -94,7 +95,7 @@ def test_the_command_prints_both_aps_with_their_names(files):
     trapezoid, step = (0 + 1 / 2 + 1 / 2 + 2 / 3) / 4, (1 / 2 + 2 / 3) / 2
     cmc = {"rank1": 0, "rank5": 100, "rank10": 100, "rank20": 100}
     assert scores == pytest.approx(cmc | {"map": 100 * trapezoid, "map_step": 100 * step})
-    assert "| mAP (trapezoid) | mAP (step) |" in command("score-reid", *files)
+    assert re.search(r"mAP \(trapezoid\) \| +mAP \(step\) \|", command("score-reid", *files))
 
 
 @pytest.mark.parametrize(
