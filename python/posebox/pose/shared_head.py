@@ -9,7 +9,7 @@ to compute with them. So the sliding net is run in three parts:
 """
 
 from collections.abc import Sequence
-from math import prod
+from math import ceil, prod
 
 import cv2
 import numpy as np
@@ -22,6 +22,7 @@ from posebox.pose.sliding import PatchNet, make_sliding
 from posebox.pose.spectral import BLOCK, SpectralConvolution
 
 MIN_WEIGHTS = 10_000_000  # a smaller window layer gains less than the copies between the parts cost
+CELLS_AT_ONCE = 512  # in the tail; more would not stay in the processor's cache
 Cells = tuple[slice, slice]  # rows and columns
 
 
@@ -86,6 +87,16 @@ class SharedHead:
         height, width = self.kernel
         return features[:, rows.start : rows.stop + height - 1, columns.start : columns.stop + width - 1]
 
+    def _classify(self, hidden: np.ndarray) -> np.ndarray:
+        """From the window layer's cells x channels to classes x cells."""
+        output = self.patch.output
+        logits = np.empty((self.tail.blob_shapes[output][1], len(hidden)), np.float32)
+        count = ceil(len(hidden) / CELLS_AT_ONCE)
+        pieces = zip(np.array_split(hidden, count), np.array_split(logits, count, axis=1), strict=True)
+        for rows, columns in pieces:
+            columns[:] = cv2.transpose(self.tail.forward([output], **{self.hidden: rows})[output])
+        return logits
+
     def __call__(self, images: Sequence[np.ndarray], wanted: Sequence[Cells]) -> list[np.ndarray]:
         """For each image, a blob of one sample, the classes x rows x columns scores of the wanted cells."""
         features = [self._features(image, cells) for image, cells in zip(images, wanted, strict=True)]
@@ -96,6 +107,5 @@ class SharedHead:
             rows.reshape(*size, -1) for rows, size in zip(np.split(hidden, ends[:-1]), sizes, strict=True)
         ]
         self.window(features, grids)
-        logits = self.tail.forward([self.patch.output], **{self.hidden: hidden})[self.patch.output]
-        by_image = zip(np.split(logits, ends[:-1]), sizes, strict=True)
-        return [cv2.transpose(rows).reshape(-1, *size) for rows, size in by_image]
+        by_image = zip(np.split(self._classify(hidden), ends[:-1], axis=1), sizes, strict=True)
+        return [logits.reshape(-1, *size) for logits, size in by_image]
