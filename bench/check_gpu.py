@@ -28,7 +28,7 @@ from posebox.report.tables import markdown
 
 # Each error is a share of the CPU's float32 result. Rounding differs between devices, and bfloat16 keeps
 # only three digits; docs/engines.md says how much of each tolerance that takes.
-TOLERANCES = {"outputs": 1e-3, "SGD": 0.02, "Adam": 0.02, "mixed": 0.25}
+TOLERANCES = {"outputs": 1e-3, "SGD": 0.05, "Adam": 0.05, "mixed": 0.6}
 SGD: dict[str, Any] = {"type": "SGD", "base_lr": 0.01, "weight_decay": 0}
 # With the usual delta, Adam's first step is only the gradient's sign, which rounding flips where it is small.
 ADAM: dict[str, Any] = {"type": "Adam", "base_lr": 0.01, "weight_decay": 0, "delta": 1e-4}

@@ -1,6 +1,5 @@
 """Finding a Python with pycaffe: the user's own, or conda-forge's build in a per-user cache."""
 
-import asyncio
 import logging
 import os
 import platform
@@ -11,6 +10,7 @@ from pathlib import Path
 from posebox.errors import PoseboxError
 from posebox.formats.files import digest, locked, require_space
 from posebox.progress import log
+from posebox.resources import cache_folder
 
 CHANNEL = "conda-forge"
 CAFFE = "caffe ==1.0 py38h651ffd7_210"
@@ -35,8 +35,7 @@ def own_caffe() -> str:
 
 def cache_prefix() -> Path:
     """Where the packaged Caffe goes."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "posebox" / f"caffe-{digest([CAFFE, LIBRARIES])}"
+    return cache_folder() / f"caffe-{digest([CAFFE, LIBRARIES])}"
 
 
 async def _download(prefix: Path) -> None:
@@ -62,6 +61,8 @@ def install_caffe(prefix: Path) -> None:
         shutil.rmtree(prefix, ignore_errors=True)
         require_space(prefix.parent, _DISK_BYTES, "Caffe")
         log.info("Installing BVLC Caffe 1.0 into %s (once; a 450 MB download)", prefix)
+        import asyncio  # slow to import, and every command imports this module
+
         try:
             asyncio.run(_download(prefix))
         except Exception as error:  # rattler's errors share no base class

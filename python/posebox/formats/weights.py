@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from google.protobuf.message import DecodeError
 
@@ -44,6 +43,8 @@ def _solver_state_error(path: Path) -> PoseboxError:
 
 
 def _read_hdf5(path: Path, net: Message) -> Weights:
+    import h5py
+
     weights: dict[str, dict[int, np.ndarray]] = {}
 
     def visit(name: str, item: Any) -> None:
@@ -89,6 +90,8 @@ def _read_binary(path: Path) -> Weights:
 
 def read_weights(path: Path, net: Message | None = None) -> Weights:
     """Read a caffemodel of either kind. HDF5 holds a shared blob once, so `net` says who else has it."""
+    import h5py  # only when it is needed, since a command that finds its graph in the cache starts sooner
+
     with reading(path, "a caffemodel", KeyError):
         weights = _read_hdf5(path, net or Message()) if h5py.is_hdf5(path) else _read_binary(path)
     if not weights:
@@ -97,8 +100,10 @@ def read_weights(path: Path, net: Message | None = None) -> Weights:
 
 
 @contextmanager
-def writing_hdf5(path: Path) -> Iterator[h5py.File]:
+def writing_hdf5(path: Path) -> Iterator[Any]:
     """Build an HDF5 file in memory, then write it. The HDF5 library crashes if a write of its own fails."""
+    import h5py
+
     content = io.BytesIO()
     with h5py.File(content, "w") as file:
         yield file
