@@ -57,7 +57,7 @@ def trunk(folder, prefix):
 def test_a_model_starts_every_stream(data, tmp_path):
     weights, fresh = imported(tmp_path, data, "market", 'base = "fast"\nweights = "market"')
     np.testing.assert_equal(weights, MARKET)
-    assert fresh == []
+    assert fresh == ["fc", "img_fc1", "img_fc2", "img_fc3", "img_fc4", "pb_fc1", "pb_fc2"]
 
 
 def test_each_stream_takes_its_own_trunk_and_only_a_whole_one(data, tmp_path):

@@ -10,7 +10,7 @@ from posebox.errors import suggest
 from posebox.extras import explaining
 
 GROUPS = {
-    "Your own images": ("estimate", "embed", "search"),
+    "Your own images": ("estimate", "embed", "search", "export"),
     "Experiments": ("new-experiment", "train-model", "evaluate-model", "compare", "check-net", "doctor"),
     "Scoring other tools' output": ("score-pose", "score-reid"),
 }

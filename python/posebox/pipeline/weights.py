@@ -115,7 +115,7 @@ def _import_weights(
             log.info("Copied from %s: %d layers, %s to %s", origin.title, len(names), names[0], names[-1])
         copied |= found
     write_weights(folder / INITIAL, copied)
-    fresh = [name for name in shapes if name not in copied]
+    fresh = [name for name in dict.fromkeys([*shapes, *heads]) if name not in copied]
     log.info("Fresh: %s", ", ".join(fresh) or "none")
     return {
         "copied": list(copied),

@@ -9,10 +9,11 @@ from posebox.formats.files import read_record, read_text
 from posebox.formats.results import Result, read_result
 from posebox.report.engine_tables import bench_table
 from posebox.report.scores import tabulate_results
-from posebox.report.speed_tables import stage_table
+from posebox.report.speed_tables import peer_table, stage_table
 from posebox.report.tables import markdown
 
-_BLOCK = re.compile(r"(<!-- (scores|runs|bench|speed): (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- (scores|runs|bench|speed|peers): (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_TIMINGS = {"bench": bench_table, "speed": stage_table, "peers": peer_table}
 _RUN_HEADINGS = ["result", "engine", "trained on", "steps x batch", "net training", "scoring"]
 
 
@@ -30,9 +31,9 @@ def _describe_run(result: Result) -> list[str]:
 
 def _tables(kind: str, paths: list[Path]) -> str:
     names = {path: path.stem.partition("-")[2] for path in paths}
-    if kind in ("bench", "speed"):
+    if kind in _TIMINGS:
         timings = [read_record(path, "a result") | {"name": names[path]} for path in paths]
-        return bench_table(timings) if kind == "bench" else stage_table(timings)
+        return _TIMINGS[kind](timings)
     results = [replace(read_result(path), name=names[path]) for path in paths]
     if kind == "runs":
         return markdown([_RUN_HEADINGS, *map(_describe_run, results)], text_columns=3)
