@@ -14,7 +14,7 @@ from posebox.errors import reading
 _ERRORS = (KeyError, IndexError, TypeError, NotImplementedError, zlib.error)
 
 
-def _load(path: Path, **options: object) -> dict:
+def _load_here(path: Path, **options: object) -> dict:
     """The variables of a file that is older than v7.3."""
     from scipy.io.matlab import MatReadError, loadmat  # slow to import, and most commands read no such file
 
@@ -22,8 +22,8 @@ def _load(path: Path, **options: object) -> dict:
         return loadmat(file, **options)
 
 
-def _load_apart(path: Path) -> dict:
-    """`_load` in a process of its own, since some damage to a file crashes scipy's reader."""
+def _load(path: Path, **options: Any) -> dict:
+    """`_load_here` in a process of its own, since some damage to a file crashes scipy's reader."""
     import scipy.io  # noqa: F401, so that a forked process has it already
 
     with (
@@ -31,7 +31,7 @@ def _load_apart(path: Path) -> dict:
         reading(path, "a MATLAB file"),
     ):
         try:
-            return pool.submit(_load, path, squeeze_me=True).result()
+            return pool.submit(_load_here, path, **options).result()
         except (futures.BrokenExecutor, ArithmeticError, NameError) as error:
             raise ValueError("it is damaged") from error
 
@@ -89,5 +89,5 @@ def read_variables(path: Path) -> dict[str, np.ndarray]:
             with h5py.File(path) as file:
                 arrays = {name: each for name, each in file.items() if isinstance(each, h5py.Dataset)}
                 return {name: _from_hdf5(file, each) for name, each in arrays.items()}
-        variables = _load_apart(path)
+        variables = _load(path, squeeze_me=True)
         return {name: np.asarray(value) for name, value in variables.items() if name[0] != "_"}
