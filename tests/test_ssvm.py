@@ -16,9 +16,9 @@ from posebox.pose import ablations, fitting, ranking, ssvm
 from posebox.pose.graph import Graph
 from posebox.pose.mining import Examples
 from posebox.pose.score_maps import ScoreMaps
-from posebox.pose.settings import Limb, Ssvm
+from posebox.pose.settings import Augmentation, Limb, Ssvm
 from posebox.pose.skeleton import Skeleton
-from posebox.pose.views import Views
+from posebox.pose.views import Views, make_views
 
 SETTINGS = Ssvm(c=0.1)
 FLOORS = np.where(np.arange(9) < 6, 0.001, -np.inf)
@@ -143,7 +143,7 @@ class Planted(Examples):
 def planted(photos=10, decoy=1.5):
     """Each photo has two people, and each person three views."""
     people = np.repeat(np.arange(2 * photos), 3)
-    views = Views(people, np.empty(0), np.empty(0))
+    views = Views(people, np.tile(np.eye(2), (len(people), 1, 1)), np.empty(0))
     images = [Path(f"{person % photos}.jpg") for person in range(2 * photos)]
     return Planted(SimpleNamespace(stride=1), [], views, 5, images=images, decoy=decoy)
 
@@ -196,6 +196,14 @@ def test_the_start_is_kept_unless_the_fit_beats_it(monkeypatch):
     graph, facts = fitting.fit_graph(START, planted(), [], settings, 0, None)
     assert graph is START
     assert facts["fit_pcp"] < facts["start_pcp"]
+
+
+def test_upright_views_are_taken_first():
+    views = make_views(
+        ARM, np.zeros((1, 3, 2)), np.arange(1), Augmentation(angles=18), np.random.default_rng(0)
+    )
+    order = fitting.upright_first(Examples(None, [], views, 5), np.arange(36))
+    assert order[:7].tolist() == [8, 9, 10, 26, 27, 28, 0]  # -20, 0 and 20 degrees, as it is and flipped
 
 
 def test_one_held_out_photo_keeps_the_start():

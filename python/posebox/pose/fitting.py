@@ -19,6 +19,8 @@ from posebox.pose.settings import Ssvm
 from posebox.pose.views import hold_out
 from posebox.progress import log, track
 
+UPRIGHT = np.radians(30)  # a view that is turned less than this is like the photos that a model will meet
+
 
 def count_passes(settings: Ssvm) -> int:
     """The most windows, each about the size of a person, that `fit_graph` runs the net on."""
@@ -37,6 +39,12 @@ def split_views(photos: np.ndarray, share: float, rng: np.random.Generator) -> l
     """The views to fit on and the views to check on, each in random order. No photo has views in both."""
     sides = hold_out(photos.max() + 1, share, rng)
     return [rng.permutation(np.flatnonzero(np.isin(photos, side))) for side in sides]
+
+
+def upright_first(examples: Examples, views: np.ndarray) -> np.ndarray:
+    """The same views, with the upright ones before those that are turned further."""
+    across, down = examples.views.matrix[views, :, 1].T  # the photo's downward direction in each view
+    return views[np.argsort(np.abs(np.arctan2(across, down)) > UPRIGHT, kind="stable")]
 
 
 def score_graphs(graphs: Sequence[Graph], examples: Examples, views: np.ndarray) -> list[float]:
@@ -101,7 +109,7 @@ def fit_graph(
     photos = photo_numbers(examples)
     to_fit, to_check = split_views(photos, settings.check_share, rng)
     to_fit = to_fit[: settings.positives][:limit]
-    to_check = to_check[: settings.check_views][:limit]
+    to_check = upright_first(examples, to_check)[: settings.check_views][:limit]
     facts: dict[str, Any] = {"objective": settings.objective, "positives": len(to_fit)}
     if not len(to_fit):
         log.info("Too few photos are held out to fit and check the S-SVM, so the start is kept")
