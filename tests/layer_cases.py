@@ -79,6 +79,8 @@ def pooling(d):
 
 def inner_product(d):
     x = d.blob()
+    if d.pick(True, False):  # 16 rows, for which the torch engine computes the product's transpose
+        x = np.resize(x, (16, *x.shape[1:])) + np.arange(16).reshape(-1, *[1] * (x.ndim - 1)) / 16
     own = f"num_output: {d.int(1, 9)} axis: {d.axis(x)} transpose: {d.flag()} bias_term: {d.flag()}"
     return Case(f"inner_product_param {{ {own} }}", [x])
 

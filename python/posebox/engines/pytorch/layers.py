@@ -40,9 +40,19 @@ def pooling(call: Call, x: Tensor) -> Tensor:
     return top if top.shape[2:] == (height, width) else top[:, :, :height, :width]
 
 
+def _is_faster_transposed(rows: Tensor, matrix: Tensor) -> bool:
+    """MKL is much slower unless each row of its result fills whole cache lines, of 16 floats each."""
+    in_float32_on_cpu = rows.is_cpu and not torch.is_autocast_enabled("cpu")
+    return in_float32_on_cpu and rows.dim() == 2 and len(matrix) % 16 != 0 and len(rows) % 16 == 0
+
+
 def inner_product(call: Call, x: Tensor) -> Tensor:
     matrix, *bias = call.weights
-    return F.linear(x.flatten(call.param.axis), matrix.T if call.param.transpose else matrix, *bias)
+    matrix = matrix.T if call.param.transpose else matrix
+    rows = x.flatten(call.param.axis)
+    if bias and _is_faster_transposed(rows, matrix):
+        return torch.addmm(bias[0][:, None], matrix, rows.T).T.contiguous()
+    return F.linear(rows, matrix, *bias)
 
 
 def relu(call: Call, x: Tensor) -> Tensor:
