@@ -1,18 +1,28 @@
 """Dense nets: their crops and targets, their score maps, and searching them."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from helpers import figure_photo
+from posebox import PoseEstimator
 from posebox.datasets.figures import random_pose
+from posebox.formats.model import COMPRESSED, save_record
+from posebox.formats.netspec import Transform
 from posebox.formats.prototxt import parse
+from posebox.formats.weights import read_weights, write_weights
 from posebox.pose import dense
 from posebox.pose.crops import CropSampler, FrameSampler
 from posebox.pose.photos import Photo
+from posebox.pose.record import read_pose_model
 from posebox.pose.relations import assign_types
 from posebox.pose.search import Searcher, refine
 from posebox.pose.settings import Augmentation, Crops, Frame, Search
 from posebox.pose.skeleton import FULL_BODY, NECK
+from posebox.resources import MODELS
 
 PLAIN = Crops(lighting=0, blur=0, clutter=0, occluders=0, shift=0.1)
 SIDES = {dense.IMAGE: (144, 144), dense.PART_TARGETS: (36, 36), dense.TYPE_TARGETS: (18, 18)}
@@ -126,3 +136,18 @@ def test_a_pedestrians_targets_lie_on_their_parts_and_are_blank_out_of_frame():
                 assert wanted < heights[6, 6:70].max()
         blank += not sample[dense.PART_TARGETS][FULL_BODY.joint_parts[0]].any()
     assert blank  # some lost their ankles
+
+
+def test_a_dense_net_obeys_its_models_transform(tmp_path):
+    """Half the scale and twice the first weights are the same net."""
+    shutil.copytree(MODELS / "pedestrian", tmp_path, dirs_exist_ok=True)
+    weights = read_weights(tmp_path / COMPRESSED)
+    weights["conv1"][0] *= 2
+    write_weights(tmp_path / COMPRESSED, weights)
+    record = read_pose_model(tmp_path)[1]
+    save_record(
+        tmp_path, replace(record, transform=Transform(record.transform.mean, record.transform.scale / 2))
+    )
+    crop = figure_photo(0, 110, (64, 128))[0]
+    expected = PoseEstimator("pedestrian", precision="float32")(crop)
+    np.testing.assert_allclose(PoseEstimator(tmp_path)(crop), expected, atol=1e-3)

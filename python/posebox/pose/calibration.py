@@ -14,6 +14,7 @@ from posebox.engines.runtime import Runtime
 from posebox.formats.calibration import CALIBRATION_SAMPLES, LEAST_HELD_OUT, Check, Ranges, write_calibration
 from posebox.parallel import thread_map
 from posebox.pose.estimator import PoseEstimator
+from posebox.pose.record import read_pose_model
 from posebox.progress import track
 
 # Early exit changes more poses than rounding does, so it takes more people to show that it costs little.
@@ -63,7 +64,8 @@ def calibrate_pose(
         return {"score": round((score or share_near)(np.array(found), truth), 2)}
 
     exact = scores(Runtime(ONNX, CPU))
-    for early_exit in (True, False) if len(held_out) >= LEAST_FOR_EARLY_EXIT else (False,):
+    may_exit_early = len(held_out) >= LEAST_FOR_EARLY_EXIT and read_pose_model(folder)[1].frame is None
+    for early_exit in (True, False) if may_exit_early else (False,):
         check = Check(data, len(held_out), exact, scores(Runtime(ONNX, CPU, ranges, early_exit)))
         if check.passed():
             break
