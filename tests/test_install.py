@@ -25,6 +25,8 @@ import os, sys
 sys.modules.update(dict.fromkeys({[*TRAINING, "onnx", "fcntl", "resource", "pwd", "grp", "termios"]}))
 for name in ("sched_getaffinity", "getuid", "geteuid", "chown", "symlink", "fork"):
     delattr(os, name)
+import multiprocessing
+multiprocessing.set_start_method("spawn")
 """
 
 

@@ -77,8 +77,8 @@ def test_the_shipped_models_agree_in_both_precisions():
 
 
 def test_early_exit_still_finds_a_small_person():
-    photo, joints = figure_photo(0, 70, (200, 210))
-    assert np.median(np.linalg.norm(PoseEstimator(precision="int8")(photo)[0, :, :2] - joints, axis=1)) < 4
+    photo, joints = figure_photo(1, 60, (200, 210))
+    assert np.median(np.linalg.norm(PoseEstimator(precision="int8")(photo)[0, :, :2] - joints, axis=1)) < 3
 
 
 @pytest.mark.parametrize(("int8", "default"), [(79.8, "int8"), (79.6, "float32"), (None, "float32")])

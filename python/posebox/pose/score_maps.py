@@ -55,19 +55,12 @@ class Scorer(ABC):
         """An image's score maps, and the unary terms of another of its size."""
         return self(image), self(twin).unary
 
-    def widened(self, image: np.ndarray) -> np.ndarray:
-        """The image, with its last column repeated until flipping it takes cells to cells."""
-        spare = (self.side % 2 - image.shape[1]) % self.stride
-        return cv2.copyMakeBorder(image, 0, 0, 0, spare, cv2.BORDER_REPLICATE)
-
-    def average_in(self, maps: ScoreMaps, flipped: np.ndarray) -> ScoreMaps:
-        """Average a widened image's unary terms, in place, with those of its mirror image."""
+    def both_ways(self, image: np.ndarray) -> ScoreMaps:
+        """The score maps, with the unary terms averaged with those of the mirror image."""
+        spare = (self.side % 2 - image.shape[1]) % self.stride  # so that flipping takes cells to cells
+        image = cv2.copyMakeBorder(image, 0, 0, 0, spare, cv2.BORDER_REPLICATE)
+        maps, flipped = self._with_twin(image, cv2.flip(image, 1))
         mirrored = flipped[..., ::-1]
         for part, twin in self.skeleton.mirrored_parts.items():
             maps.unary[part] = (maps.unary[part] + mirrored[twin]) / 2
         return maps
-
-    def both_ways(self, image: np.ndarray) -> ScoreMaps:
-        """The score maps, with the unary terms averaged with those of the mirror image."""
-        image = self.widened(image)
-        return self.average_in(*self._with_twin(image, cv2.flip(image, 1)))

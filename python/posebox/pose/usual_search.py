@@ -3,13 +3,11 @@
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from posebox.datasets.records import Box, Focus
 from posebox.pose.photos import Photo
-from posebox.pose.score_maps import ScoreMaps
-from posebox.pose.search import Level, Pose, Searcher, bar_neck, highest, pyramid, scales_round
+from posebox.pose.search import Pose, Searcher, highest, pyramid, scales_round
 
 # The longest image, in people's heights, that a model's few levels suit, and that a whole pyramid does.
 MAX_PEOPLE_FOR_LEVELS = 2
@@ -40,22 +38,11 @@ class UsualSearch:
         return pyramid(settings, min(size), self.searcher.scorer.side) if suits else []
 
     def _exit_early(self, photos: list[Photo], neck: Box | None) -> Pose:
-        """The cheapest pass of the net first, and each further one only while no pose is sure."""
-        scorer = self.searcher.scorer
-
-        def decode(photo: Photo, maps: ScoreMaps) -> Pose:
-            bar_neck(maps.unary, scorer, photo, neck)
-            return self.searcher.best_pose([Level(photo, maps)])
-
+        """The smallest level first, since it costs least, and each further one only while no pose is sure."""
         poses = []
         for photo in reversed(photos):
-            pixels = scorer.widened(photo.pixels)
-            maps = scorer(pixels)
-            pose = decode(photo, maps)
-            if self.searcher.settings.flip and pose.score < self.enough:
-                pose = decode(photo, scorer.average_in(maps, scorer.unary(cv2.flip(pixels, 1))))
-            poses.append(pose)
-            if pose.score >= self.enough:
+            poses.append(self.searcher.best_pose(self.searcher.levels([photo], neck)))
+            if poses[-1].score >= self.enough:
                 break
         return highest(poses)
 

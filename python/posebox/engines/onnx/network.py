@@ -24,7 +24,7 @@ _MAX_SESSIONS = 4  # each holds a copy of the weights
 
 
 def _no_data(layer: Layer) -> NoReturn:
-    cause = "the onnx engine reads no data: give it an Input layer, or use torch or caffe"
+    cause = "the onnx engine reads no data, and needs an Input layer"
     layer.source.fail(cause, error=UnsupportedError)
 
 
@@ -38,15 +38,11 @@ class OnnxNetwork:
         self._device = device
         self._ranges = ranges
         self.plan = Plan.of(net, "TEST", _no_data)
-        nodes = self.plan.nodes
-        self.inputs = [top for node in nodes if node.layer.type == "Input" for top in node.layer.tops]
+        self.inputs = self.plan.inputs
         self.outputs = self.plan.outputs
         self.blob_shapes = self.plan.shapes
-        self._by_layer = {node.layer: node for node in nodes}  # a reshaped plan has other nodes
-        self._learnable = {node.layer.name: node for node in nodes if node.params}
-        self.param_shapes = {
-            name: [shape for shape, _ in node.sizes.params] for name, node in self._learnable.items()
-        }
+        self.param_shapes = self.plan.param_shapes
+        self._by_layer = {node.layer: node for node in self.plan.nodes}  # a reshaped plan has other nodes
         self._arrays: dict[Param, np.ndarray] = {}
         self._lock = threading.Lock()
         self._checked: set[Shapes] = set()
@@ -63,11 +59,12 @@ class OnnxNetwork:
         return [self._array(param).reshape(shape) for param, (shape, _) in pairs]
 
     def get_weights(self) -> Weights:
-        return {name: [*map(np.copy, self._weights_of(node))] for name, node in self._learnable.items()}
+        return {name: [*map(np.copy, self._weights_of(node))] for name, node in self.plan.learnable.items()}
 
     def set_weights(self, weights: Weights) -> None:
+        learnable = self.plan.learnable
         for name, arrays in weights.items():
-            for param, array in zip(self._learnable[name].params, arrays, strict=True):
+            for param, array in zip(learnable[name].params, arrays, strict=True):
                 self._arrays[param] = np.array(array, np.float32)
         self._sessions.clear()
 

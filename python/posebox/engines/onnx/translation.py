@@ -39,7 +39,7 @@ def translate(plan: Plan, weights_of: WeightsOf, outputs: Mapping[str, str]) -> 
             graph.inputs |= {top: [None] * len(plan.shapes[top]) for top in layer.tops}
             continue
         if layer.type not in FUNCTIONS:
-            cause = f"the onnx engine runs deployed nets, and has no {layer.type} layer; use torch or caffe"
+            cause = f"the onnx engine runs deployed nets, and has no {layer.type} layer"
             layer.source.fail(cause, error=UnsupportedError)
         seen[layer.name] += 1
         name = layer.name if seen[layer.name] == 1 else f"{layer.name}#{seen[layer.name]}"
