@@ -85,6 +85,7 @@ class Contender:
         isolated = ["-I"] if self.environment else []  # or it would find this clone's posebox
         script = [Path(__file__).with_name("run_model.py"), scratch / "job.json", scratch / "answers.npz"]
         limits = [f"OMP_NUM_THREADS={core_count}", "OPENBLAS_NUM_THREADS=1", "CUDA_VISIBLE_DEVICES="]
+        limits.append("ORT_DISABLE_TELEMETRY=1")
         _, peak = time_command(["env", *limits, python, *isolated, *script])
         with np.load(scratch / "answers.npz") as saved:
             return Timing(float(saved["cpu"]), float(saved["wall"]), peak, saved["answers"])

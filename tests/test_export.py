@@ -5,12 +5,12 @@ import json
 import cv2
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from helpers import ROOT, command, figure_photo, needs_caffe, relative_error, run
 from posebox import Net, PoseEstimator
 from posebox.engines.caffe_install import caffe_command
+from posebox.engines.onnx.sessions import onnxruntime  # imported so, it sends no reports of its use
 from posebox.formats.model import NET, weights_file
 from posebox.resources import MODELS
 

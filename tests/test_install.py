@@ -75,6 +75,7 @@ def test_the_readmes_commands_and_python_run_in_a_light_install(root):
     (example,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     printed = python(root, "-c", f"{example}\nprint(keypoints.shape, features.shape)")
     assert printed == "(1, 14, 3) (2, 4110)\n"
+    assert not (root / ".cache/Microsoft").exists()  # where ONNX Runtime queues reports of its use
 
 
 def test_the_other_light_commands_run(root):

@@ -94,6 +94,6 @@ def load_engine(name: str) -> Engine:
         return import_module(ENGINES[name])
 
 
-def default_engine() -> str:
+def default_engine(device: str | None = None) -> str:
     """The one to train on: Caffe, the reference, unless it cannot be had or would leave a GPU idle."""
-    return "caffe" if own_caffe() or (is_packaged() and not gpu_name()) else "torch"
+    return "caffe" if own_caffe() or (is_packaged() and not gpu_name(device)) else "torch"

@@ -13,7 +13,7 @@ from posebox.engines.fillers import fill
 from posebox.engines.onnx.encoding import encode
 from posebox.engines.onnx.graph import Graph
 from posebox.engines.onnx.int8 import quantise
-from posebox.engines.onnx.sessions import open_session
+from posebox.engines.onnx.sessions import explaining_failure, open_session
 from posebox.engines.onnx.translation import translate
 from posebox.formats.calibration import Ranges
 from posebox.formats.prototxt import Message
@@ -35,6 +35,7 @@ class OnnxNetwork:
     """
 
     def __init__(self, net: Message, device: str | None = None, ranges: Ranges | None = None) -> None:
+        self._file = net.file
         self._device = device
         self._ranges = ranges
         self.plan = Plan.of(net, "TEST", _no_data)
@@ -97,7 +98,8 @@ class OnnxNetwork:
     def _run(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> dict[str, np.ndarray]:
         """All the outputs of the graph that gives some blobs."""
         session = self._session(tuple((name, inputs[name].shape) for name in self.inputs), blobs)
-        arrays = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})
+        with explaining_failure(self._file):
+            arrays = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})
         return {value.name: array for value, array in zip(session.get_outputs(), arrays, strict=True)}
 
     def forward(self, inputs: dict[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:

@@ -1,8 +1,11 @@
 """Starting ONNX Runtime on a device."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
 from posebox.engines.devices import CPU, check_device, gpu_index
 from posebox.errors import PoseboxError
@@ -40,3 +43,14 @@ def open_session(model: bytes, device: str | None) -> onnxruntime.InferenceSessi
         cause = "ONNX Runtime cannot start on it" if has_cuda() else "onnxruntime-gpu is not installed"
         raise PoseboxError(f"the device {device} cannot be used by the onnx engine: {cause}")
     return session
+
+
+@contextmanager
+def explaining_failure(file: object) -> Iterator[None]:
+    """Turn ONNX Runtime's failure to run the net in a file into an error that a command can report."""
+    try:
+        yield
+    except (Fail, InvalidArgument, RuntimeException) as error:
+        if "alloc" in str(error):
+            raise MemoryError(f"{file}: the net needs more for an input of this size") from error
+        raise PoseboxError(f"{file}: ONNX Runtime cannot run it: {error}") from error
