@@ -168,7 +168,7 @@ class CaffeSolver(_Worker):
     def step(self, count: int, batches: Iterator[dict[str, np.ndarray]] | None = None) -> dict[str, float]:
         if batches is None:
             return self.call("step", inputs=[], count=count)[0]
-        outputs = {}
+        outputs: dict[str, float] = {}
         for batch in islice(batches, count):
             outputs, _ = self.call("step", list(batch.values()), inputs=list(batch), count=1)
         return outputs

@@ -71,8 +71,10 @@ class Checker:
 
     def _input_shapes(self, net: Message) -> dict[str, Shape]:
         """`inputs` as the shapes of Input layers' tops. One that has no batch size gets the layer's."""
+        if not self.inputs:
+            return {}
         shapes = {}
-        for name, stated in netspec.input_shapes(net).items() if self.inputs else ():
+        for name, stated in netspec.input_shapes(net).items():
             if name in self.inputs:
                 given = tuple(self.inputs[name])
                 shapes[name] = given if len(given) == len(stated) else (*stated[:1], *given)
@@ -150,14 +152,18 @@ class Checker:
     def _tolerate(self, error: PoseboxError, consequence: str = "") -> None:
         """Warn of something that we cannot analyse, if the engine may run it all the same. If not, raise."""
         if isinstance(error, UnknownNameError) and (self.engine != "caffe" or not self.fork):
-            needs = ["the caffe engine"] if self.engine != "caffe" else []
-            needs += [] if self.fork else ["CAFFE_PYTHON"]
+            needs = []
+            if self.engine != "caffe":
+                needs.append("the caffe engine")
+            if not self.fork:
+                needs.append("CAFFE_PYTHON")
             advice = f"(If another Caffe has it, that needs {' and '.join(needs)}.)"
             raise PoseboxError(f"{error.fact} {advice}") from None
         if isinstance(error, UnsupportedError) and self.engine != "caffe":
             raise error
         fact = error.fact if isinstance(error, UnknownNameError | UnsupportedError) else str(error)
-        self.warnings[f"{fact.rstrip('.')}{'' if fact.endswith('?') else '.'}{consequence}"] = None
+        sentence = fact if fact.endswith((".", "?")) else f"{fact}."
+        self.warnings[sentence + consequence] = None
 
     def check_solver(self, solver: Message) -> None:
         """Check a solver's own fields."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from posebox.engines.analysis.check import Checker
 from posebox.engines.analysis.plan import Plan
 from posebox.engines.analysis.solver import test_nets, train_net
-from posebox.errors import PoseboxError, some_of, suggest
+from posebox.errors import PoseboxError, reading, some_of, suggest
 from posebox.formats import netspec
 from posebox.formats.prototxt import Message, read_prototxt
 from posebox.formats.upgrade import is_solver, upgrade
@@ -27,9 +27,10 @@ def _locate(solver: Path, name: str) -> Path:
     """The net that a solver names. Ours name it from the solver's folder, and Caffe's from a folder above."""
     places = [solver.parent / name, Path(name), *(folder / name for folder in solver.absolute().parents)]
     places.append(solver.with_name(Path(name).name or solver.name))
-    for place in places:
-        if place.is_file():
-            return place
+    with reading(solver, "a solver"):
+        for place in places:
+            if place.is_file():
+                return place
     raise PoseboxError(f"{solver}: this solver's net, {name}, is neither beside it nor in a folder above it")
 
 
