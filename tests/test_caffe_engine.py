@@ -114,6 +114,6 @@ def test_a_users_python_without_caffe_is_named(monkeypatch, python, message):
 )
 def test_the_default_engine(monkeypatch, packaged, gpu, own, engine):
     monkeypatch.setattr(interface, "is_packaged", lambda: packaged)
-    monkeypatch.setattr(interface, "gpu_name", lambda: gpu)
+    monkeypatch.setattr(interface, "gpu_name", lambda device: gpu)
     monkeypatch.setenv("CAFFE_PYTHON", own)
     assert interface.default_engine() == engine
