@@ -92,7 +92,7 @@ class Run:
         """The engine that trains."""
         check_engine(self.request.engine or self.settings.engine or "torch")
         named = [name for name in (self.request.engine, self.settings.engine) if name in TRAINING_ENGINES]
-        return named[0] if named else default_engine()
+        return named[0] if named else default_engine(self.request.device)
 
     @cached_property
     def scoring_engine(self) -> str:
@@ -103,7 +103,7 @@ class Run:
         if self.request.precision == "int8":
             return "onnx"
         if self.given:
-            on_caffe = training_of(self.given).engine == "caffe" == default_engine()
+            on_caffe = training_of(self.given).engine == "caffe" == default_engine(self.request.device)
         else:
             on_caffe = self.engine == "caffe"
         if on_caffe:
