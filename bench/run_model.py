@@ -20,8 +20,12 @@ import numpy as np
 Model = Callable[[list[str]], Any]  # from files to an answer for each
 
 
+def read_bgr(path: str) -> np.ndarray:
+    return np.asarray(cv2.imread(path))
+
+
 def read_rgb(path: str) -> np.ndarray:
-    return cv2.cvtColor(cv2.imread(path), cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(read_bgr(path), cv2.COLOR_BGR2RGB)
 
 
 def posebox_pose(**options: str) -> Model:
@@ -92,7 +96,7 @@ def osnet(file: str) -> Model:
     deviation = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
 
     def batch(paths: list[str]) -> np.ndarray:
-        images = [cv2.imread(path) for path in paths + paths[:1] * (8 - len(paths))]
+        images = [read_bgr(path) for path in paths + paths[:1] * (8 - len(paths))]
         blob = cv2.dnn.blobFromImages(images, 1 / 255, (64, 128), swapRB=True)
         features = net((blob - mean) / deviation)[: len(paths)]
         return features / np.linalg.norm(features, axis=1, keepdims=True)
@@ -107,7 +111,7 @@ def yolox(file: str) -> Model:
     cells, strides = np.split(np.array(grids, np.float32), [2], axis=1)
 
     def one(path: str) -> int:
-        image = cv2.imread(path)
+        image = read_bgr(path)
         scale = 416 / max(image.shape[:2])
         resized = cv2.resize(image, None, fx=scale, fy=scale)
         canvas = np.full((416, 416, 3), 114, np.uint8)

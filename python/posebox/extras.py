@@ -1,4 +1,4 @@
-"""The packages that only training needs, which the extra `[train]` installs."""
+"""The packages that only training and its reports need, which the extra `[train]` installs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,8 @@ from importlib.util import find_spec
 
 from posebox.errors import PoseboxError
 
-TRAINING = ("torch", "liblinear", "lmdb", "rattler", "huggingface_hub", "safetensors")  # as they are imported
+# As they are imported
+TRAINING = ("torch", "liblinear", "lmdb", "rattler", "huggingface_hub", "safetensors", "matplotlib")
 
 
 def _not_installed(what: str, module: str) -> PoseboxError:

@@ -11,10 +11,11 @@ from posebox.compiling import compiled
 from posebox.pose.problem import Problem
 
 _compiled = compiled(fastmath={"nnan", "nsz"})
+_instruction: Any = intrinsic  # what it makes takes no `context`, which its own types do not say
 IMPOSSIBLE = np.float32(-1e30)
 
 
-@intrinsic
+@_instruction
 def _larger(context: Any, a: Any, b: Any) -> Any:
     """max(a, b) as one instruction.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posebox.engines.onnx.graph import MICROSOFT, Graph, Op, floats
+from posebox.engines.onnx.graph import MICROSOFT, Graph, Op, Operand, floats
 from posebox.formats.calibration import Ranges
 
 # A CPU without VNNI adds two products of a blob's byte and a weight in 16 bits, and clips the sum at 32,767.
@@ -109,7 +109,7 @@ class _Rewriter:
         weights = round_kernels(kernels / steps[:, None, None, None])
         offsets = np.rint(bias / (steps * x.step)).astype(np.int32)
         top = self._top(op)
-        inputs = [*x, weights, steps, np.zeros((), np.int8), top.step, top.zero, offsets]
+        inputs: list[Operand] = [*x, weights, steps, np.zeros((), np.int8), top.step, top.zero, offsets]
         self.ops.append(Op("QLinearConv", inputs, [top.name], op.attributes))
 
     def _add(self, op: Op) -> None:
