@@ -7,13 +7,16 @@ from typing import get_type_hints
 
 import numpy as np
 import pytest
+from msgspec import convert
 
 from helpers import ENGINES, ROOT, SHARED, figure_photo, needs_caffe, needs_shared, run
 from posebox import Embedder, PoseEstimator
 from posebox.datasets import lsp
 from posebox.engines.caffe_install import caffe_command
+from posebox.formats.results import Training
 from posebox.formats.weights import read_weights
 from posebox.pipeline.experiment import PoseExperiment, ReidExperiment
+from posebox.pipeline.run import GivenModel, training_of
 from posebox.pose.metrics import LSP
 from posebox.report.pages import fill_tables
 
@@ -53,7 +56,7 @@ def test_a_card_has_its_files_checksum_and_score(name, group, score):
     result = json.loads((ROOT / f"experiments/results/{name}-fast.json").read_text())
     assert hashlib.sha256((ROOT / f"models/{name}/weights.caffemodel.h5").read_bytes()).hexdigest() in card
     assert f"{result['scores'][group][score]:.1f}" in card
-    assert result["training"] == json.loads((ROOT / f"models/{name}/model.json").read_text())["training"]
+    assert convert(result["training"], Training) == training_of(GivenModel(ROOT / "models" / name))
 
 
 @needs_caffe

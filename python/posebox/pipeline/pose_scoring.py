@@ -1,5 +1,6 @@
 """Scoring a pose model: test_poses -> eval, and the ablations of its graph."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -132,6 +133,7 @@ def _ablate(
     engine: str,
     device: str | None,
 ) -> Facts:
+    start = time.perf_counter()
     named = graphs(Runtime(engine, device))
     estimator = PoseEstimator(model.folder, engine, device, "float32")
     named["Full Model"] = estimator.decoder.graph
@@ -148,7 +150,8 @@ def _ablate(
         name: protocol.evaluate(protocol.sticks, data, keypoints[None]).scores["pcp"]
         for name, keypoints in zip(named, found, strict=True)
     }
-    facts = {"engine": engine, "precision": "float32", "hardware": hardware(engine, device), "seconds": 0}
+    facts: Facts = {"engine": engine, "precision": "float32", "hardware": hardware(engine, device)}
+    facts["seconds"] = round(time.perf_counter() - start, 1)
     people = ([person.image] for person in data.test)
     save_result(folder, label, model, people, {"ablations": facts}, images=len(data.test), ablations=rows)
     return {}

@@ -44,7 +44,8 @@ def show(plan: Plan) -> str:
     *others, goal = plan.goals
     folder: Path = goal.home / goal.name
     result = read_result(folder / RESULT)
-    beside = [read_result(step.folder / RESULT) for step in others]
+    # The model that was fine-tuned learnt on another set, so its loss curve has no place beside this one's.
+    beside = [replace(read_result(step.folder / RESULT), losses={}) for step in others]
     if plan.target == "eval" and not plan.run.given:
         beside += _parent_result(plan.run) + _result_before(goal, result)
     results = [*(each for each in beside if each.kind == result.kind), result]

@@ -45,7 +45,8 @@ class CropSampler:
 
     def _scrap(self, size: Size, zoom: float, rng: np.random.Generator) -> np.ndarray:
         """A piece from anywhere in any training photo, at any angle."""
-        pixels, angle = self.photos[int(rng.integers(len(self.photos)))].pixels, rng.uniform(0, 2 * np.pi)
+        pixels = self.photos[int(rng.integers(len(self.photos)))].pixels
+        angle = rng.uniform(0, 2 * np.pi)
         matrix = zoom * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         centre = rng.uniform(0.2, 0.8, 2) * pixels.shape[1::-1]
         return cut_window(pixels, window_maps(centre, matrix, size), size)
@@ -65,7 +66,9 @@ class CropSampler:
         self, pixels: np.ndarray, matrix: np.ndarray, parts: np.ndarray, rng: np.random.Generator
     ) -> Cut:
         """The person near the middle, among clutter or on grey, and in another light."""
-        size, settings, parts = self.sizes[IMAGE], self.settings, parts @ matrix.T
+        size = self.sizes[IMAGE]
+        settings = self.settings
+        parts = parts @ matrix.T
         middle = (np.nanmin(parts, 0) + np.nanmax(parts, 0)) / 2
         middle += rng.normal(0, settings.shift * settings.person_size, 2)
         pixels = cv2.transform(pixels, random_lighting(1, settings.lighting, rng)[0])
@@ -80,15 +83,15 @@ class CropSampler:
 
     def __call__(self, number: int) -> dict[str, np.ndarray]:
         """One row of each of the net's inputs."""
-        rng, photo = (
-            np.random.default_rng([self.seed, 1, number]),
-            shuffled(self.seed, number, len(self.photos)),
-        )
+        rng = np.random.default_rng([self.seed, 1, number])
+        photo = shuffled(self.seed, number, len(self.photos))
         views = make_views(self.skeleton, self.joints, np.array([photo]), self.augmentation, rng)
         view = rng.integers(len(views))
         crop, parts, absent = self._cut(self.photos[photo].pixels, views.matrix[view], views.parts[view], rng)
 
-        size, cells, person = self.sizes[IMAGE], self.sizes[TYPE_TARGETS], self.settings.person_size
+        size = self.sizes[IMAGE]
+        cells = self.sizes[TYPE_TARGETS]
+        person = self.settings.person_size
         spread = 2 * (self.settings.sigma * person) ** 2
         peaks = np.exp(np.maximum(-_squared_distances(parts, size, self.sizes[PART_TARGETS]) / spread, -20))
         peaks[absent] = 0
@@ -110,7 +113,8 @@ class FrameSampler(CropSampler):
     def _cut(
         self, pixels: np.ndarray, matrix: np.ndarray, parts: np.ndarray, rng: np.random.Generator
     ) -> Cut:
-        size, settings = (self.frame.width, self.frame.height), self.settings
+        size = (self.frame.width, self.frame.height)
+        settings = self.settings
         half = np.subtract(size, 1) / 2
         centre = half + rng.normal(0, settings.shift * settings.person_size, 2)
         if rng.random() < self.frame.truncated:  # detectors lose legs more often than heads
@@ -121,7 +125,8 @@ class FrameSampler(CropSampler):
         crop = self._spoil(cut_window(pixels, window_maps(centre, matrix, size), size), rng)
         if rng.random() < self.frame.coarse:
             crop = resize(rescale(crop, rng.uniform(0.3, 0.7))[0], *size)
-        parts, near = (parts - centre) @ matrix.T, margin(self.sizes[IMAGE][0] // self.sizes[PART_TARGETS][0])
+        parts = (parts - centre) @ matrix.T
+        near = margin(self.sizes[IMAGE][0] // self.sizes[PART_TARGETS][0])
         right, bottom = np.subtract(self.sizes[IMAGE], size) - near
         padded = cv2.copyMakeBorder(crop, near, bottom, near, right, cv2.BORDER_CONSTANT, value=GREY)
         return padded, parts + half + near, (np.abs(parts) > half + 0.5).any(1)

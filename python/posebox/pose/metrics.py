@@ -70,10 +70,8 @@ class Protocol:
 
     def score(self, estimate: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
         """Strict PCP and PDJ."""
-        errors, scales = (
-            distance(estimate, truth).T,
-            np.where(np.isnan(truth[..., 0].T), np.nan, self._scale(truth)),
-        )
+        errors = distance(estimate, truth).T
+        scales = np.where(np.isnan(truth[..., 0].T), np.nan, self._scale(truth))
         rows = {name: [*map(self.joints.index, joints)] for name, joints in self.points.items()}
         pdj = pdj_scores(*({name: table[each] for name, each in rows.items()} for table in (errors, scales)))
         return {"pcp": self.strict_pcp(estimate, truth), **pdj}

@@ -126,9 +126,11 @@ def _body(joints: Sequence[str], head: str) -> Skeleton:
             ("hip", "knee", 2),
             ("knee", "ankle", 2),
         ):
-            limbs += [Limb(f"{side}_{start}", f"{side}_{end}", steps)] * (f"{side}_{end}" in joints)
+            if f"{side}_{end}" in joints:
+                limbs.append(Limb(f"{side}_{start}", f"{side}_{end}", steps))
     pairs = [(joint, joint.replace("right", "left")) for joint in joints if joint.startswith("right")]
     return Skeleton.grow(limbs, pairs, joints)
 
 
-FULL_BODY, UPPER_BODY = _body(lsp.JOINTS, "head_top"), _body(flic.JOINTS, "nose")
+FULL_BODY = _body(lsp.JOINTS, "head_top")
+UPPER_BODY = _body(flic.JOINTS, "nose")

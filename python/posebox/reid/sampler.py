@@ -21,7 +21,8 @@ TRANSFORM = Transform(2 * dense.TRANSFORM.mean, dense.TRANSFORM.scale)
 
 def erase(image: np.ndarray, rng: np.random.Generator) -> None:
     """Grey out a rectangle of 2% to 30% of an image (Zhong et al., AAAI 2020)."""
-    area, aspect = rng.uniform(0.02, 0.3) * image.shape[0] * image.shape[1], np.exp(rng.uniform(-1.2, 1.2))
+    area = rng.uniform(0.02, 0.3) * image.shape[0] * image.shape[1]
+    aspect = np.exp(rng.uniform(-1.2, 1.2))
     height, width = np.minimum(np.sqrt([area * aspect, area / aspect]).astype(int), image.shape[:2])
     top, left = rng.integers(np.subtract(image.shape[:2], (height, width)) + 1)
     image[top : top + height, left : left + width] = dense.GREY
@@ -39,13 +40,15 @@ class TripletSampler:
     inputs: Collection[str]  # those that the net has
 
     def _move(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        size, zoom = np.array(self.maker.size), np.exp(rng.normal(0, self.jitter.zoom))
+        size = np.array(self.maker.size)
+        zoom = np.exp(rng.normal(0, self.jitter.zoom))
         offset = size * ((1 - zoom) / 2 + rng.uniform(-1, 1, 2) * self.jitter.shift)
         return cv2.warpAffine(image, np.c_[zoom * np.eye(2), offset], self.maker.size, borderValue=dense.GREY)
 
     def __call__(self, number: int) -> dict[str, np.ndarray]:
         """One row of each of the net's inputs."""
-        rng, jitter = np.random.default_rng([self.maker.seed, 1, number]), self.jitter
+        rng = np.random.default_rng([self.maker.seed, 1, number])
+        jitter = self.jitter
         index = shuffled(self.maker.seed, number, len(self.images))
         image = cv2.transform(read_image(self.images[index]), random_lighting(1, jitter.lighting, rng)[0])
         keypoints = self.keypoints[index].copy()
@@ -56,7 +59,8 @@ class TripletSampler:
             if rng.random() < jitter.erasing:
                 erase(stream, rng)
         if rng.random() < 0.5:
-            pixels, confidence = pixels[:, ::-1], mirror_confidence(confidence)
+            pixels = pixels[:, ::-1]
+            confidence = mirror_confidence(confidence)
         row = {
             PIXELS: TRANSFORM(pixels[None])[0],
             CONFIDENCE: confidence[:, None, None],

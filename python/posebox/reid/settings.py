@@ -28,7 +28,7 @@ class Box(Settings, frozen=True):
 
 
 class Jitter(Settings, frozen=True):
-    """How a net that is fed through Input layers sees each training crop. Half are also mirrored."""
+    """How each fresh training sample is changed, for a net that has no LMDB. Half are also mirrored."""
 
     # Of the image, at most, as a share of its width and height.
     shift: Annotated[float, between(0, 0.5)] = 0.05

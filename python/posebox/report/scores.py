@@ -134,8 +134,10 @@ def compare_results(results: Sequence[Result]) -> Report:
     (first, base), *others = named.items()
     notes = []
     for name, result in others if not results[0].runs else ():
-        changes = list_changes(base, result) or ["no change is recorded"]
-        notes += [f"From {first} to {name}, {change}." for change in changes]
+        changes = [f"{name} differs from {first} in its {change}." for change in list_changes(base, result)]
+        notes += changes or [
+            f"No difference is recorded between the nets, solvers or settings of {name} and {first}."
+        ]
     return Report(
         [*report.tables, _difference_table(named, report.tables[0].decimals)], [*notes, *report.notes]
     )
