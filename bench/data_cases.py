@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import cv2
 import numpy as np
 import samples
 from measure import Race, Row, Work, time_command
@@ -40,22 +41,28 @@ from posebox.reid.sampler import TripletSampler
 from posebox.reid.settings import Box, Jitter
 from posebox.reid.triplets import TripletMaker
 
+Reader = Callable[[Path], np.ndarray]
 GPU_RATE = 60_000  # the patches that a GPU should be given in a second
 
 
-def _encode_images(paths: list[Path]) -> Iterator[bytes]:
+def _read_as_caffe(path: Path) -> np.ndarray:
+    """convert_imageset's decoder, which is faster than `read_image` and accepts a JPEG that is cut short."""
+    return np.asarray(cv2.imread(str(path)))
+
+
+def _encode_images(read: Reader, paths: list[Path]) -> Iterator[bytes]:
     def encode(some: list[Path]) -> list[bytes]:
-        return [encode_datum(read_image(path).transpose(2, 0, 1), 0) for path in some]
+        return [encode_datum(read(path).transpose(2, 0, 1), 0) for path in some]
 
     return chain.from_iterable(thread_map(encode, batched(paths, 64)))
 
 
-def _write_images(folder: Path, paths: list[Path]) -> None:
-    write_database(folder, _encode_images(paths))
+def _write_images(folder: Path, read: Reader, paths: list[Path]) -> None:
+    write_database(folder, _encode_images(read, paths))
 
 
-def _decode_images(paths: list[Path]) -> None:
-    for _ in _encode_images(paths):
+def _decode_images(read: Reader, paths: list[Path]) -> None:
+    for _ in _encode_images(read, paths):
         pass
 
 
@@ -83,10 +90,11 @@ def databases(scratch: Path) -> Iterator[Row]:
         size = database_size(count, read_image(paths[0]).size)
         peers = {
             "convert_imageset": partial(_convert_imageset, scratch / "theirs", listing),
-            "a limit: decoding the crops alone": partial(_decode_images, paths),
+            "a limit: decoding the crops alone": partial(_decode_images, read_image, paths),
             "a limit: writing as many zeros": partial(_write_zeros, scratch / "zeros", size),
+            "ours with OpenCV's decoder": partial(_write_images, scratch / "ours", _read_as_caffe, paths),
         }
-        ours = partial(_write_images, scratch / "ours", paths)
+        ours = partial(_write_images, scratch / "ours", read_image, paths)
         first, *limits = Race("LMDB", f"{count:,} crops", ours, peers).rows()
         yield first.needs_ratio(2)
         yield from limits
