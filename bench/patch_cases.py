@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import samples
-from measure import Race, Row
+from measure import Race, Row, Work
 from workloads import WORKLOADS
 
 from posebox.engines.net import Net
@@ -56,7 +56,7 @@ def patch_net(scratch: Path) -> Iterator[Row]:
     for image, rounds in ((small, 3), (large, 1)):
         scales = pyramid(Search(), min(image.shape[:2]), ours.side)
         cells = sum(prod(ours.grid(rescale(image, scale)[0])) for scale in scales)
-        peers = {
+        peers: dict[str, Work] = {
             "Caffe, one pass a level": partial(_score_pyramid, caffe, image),
             "the limit: fc7 and fc8 alone, in numpy": partial(_multiply, weights, cells),
         }

@@ -22,7 +22,7 @@ TRANSFORM = Transform((128,), 1 / 64)
 def patch_net(name, types=2):
     """A shipped net with random weights. The papers' 4096-wide layers are narrowed, as a user's edit might."""
     recipe = Recipe.read(ROOT / f"prototxt/pose/{name}_solver.prototxt")
-    deploy = recipe.with_classes(FULL_BODY.class_starts(types)[-1]).deploy()
+    deploy = recipe.with_classes(FULL_BODY.class_starts(types)[-1]).deploy
     for layer in layers_of(deploy, "InnerProduct")[:-1]:
         param = layer.child("inner_product_param")
         param.set("num_output", min(param.get("num_output"), 256))

@@ -4,7 +4,7 @@ import mmap
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import islice
 from math import prod
@@ -80,11 +80,13 @@ def write_database(path: Path, datums: Iterable[bytes]) -> None:
         with (
             lmdb.open(str(path), map_size=_COMMIT_BYTES, sync=False) as database,
             (path / "data.mdb").open("r+b") as file,
+            ThreadPoolExecutor(1) as flusher,
         ):
-            commits = thread_map(partial(_commit, database), _transactions(datums), 1)
-            with closing(commits):  # on an error, the LMDB must stay open until its thread has ended
-                for _ in thread_map(lambda _: os.fsync(file), commits, 1):
-                    pass
+            flushes = []
+            for _ in thread_map(partial(_commit, database), _transactions(datums), 1):
+                flushes.append(flusher.submit(os.fsync, file))
+            for flush in flushes:
+                flush.result()
     except lmdb.Error as error:
         raise OSError(f"{path}: cannot write the LMDB: {error}") from error
 

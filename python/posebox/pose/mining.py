@@ -125,4 +125,5 @@ def learn_to_classify(
             decoder = Decoder(fit(settings.c))
         for phis in thread_map(partial(mine, decoder), islice(remaining, in_round)):
             rows += map(sparse.csr_matrix, phis)
-    return {c: fit(c) for c in np.multiply(settings.c, settings.c_factors).tolist()}, len(rows) - known
+    values = (float(f"{settings.c * factor:g}") for factor in settings.c_factors)  # rounded, for the record
+    return {c: fit(c) for c in values}, len(rows) - known
