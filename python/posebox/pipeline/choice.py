@@ -31,7 +31,10 @@ def _edited_files(run: Run) -> dict[str, str]:
     names = {path.stem for path in (EXPERIMENTS / run.benchmark.trainer).glob("*.toml")}
     users: dict[Path, str] = {}
     for name in sorted(names, key=lambda name: (len(name), name)):
-        solver = Path(run.vary(exp=name, overrides=()).settings.solver)
+        try:
+            solver = Path(run.vary(exp=name, overrides=()).settings.solver)
+        except PoseboxError:  # a fault in another experiment is reported when that one is run
+            continue
         for file in (solver, solver.parent / str(read_prototxt(solver).get("net"))):
             users.setdefault(file, name)
     known = {file: shipped.get("/".join(file.parts[-2:])) for file in users}

@@ -110,7 +110,7 @@ def make_request(options: dict[str, Any]) -> Request:
 
 def run_request(request: Request, target: str) -> None:
     """Bring a step up to date, after saying what that will take. Print its scores, if it has some."""
-    require_training("Running an experiment", "lmdb", "liblinear")
+    require_training("Running an experiment", "lmdb", "liblinear", "matplotlib")
     from posebox.engines.training import Paused
     from posebox.pipeline.plan import OutOfTimeError, Plan
     from posebox.pipeline.showing import show

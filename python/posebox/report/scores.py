@@ -135,9 +135,7 @@ def compare_results(results: Sequence[Result]) -> Report:
     notes = []
     for name, result in others if not results[0].runs else ():
         changes = [f"{name} differs from {first} in its {change}." for change in list_changes(base, result)]
-        notes += changes or [
-            f"No difference is recorded between the nets, solvers or settings of {name} and {first}."
-        ]
+        notes += changes or [f"No difference is recorded between how {name} and {first} were trained."]
     return Report(
         [*report.tables, _difference_table(named, report.tables[0].decimals)], [*notes, *report.notes]
     )
