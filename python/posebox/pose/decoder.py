@@ -21,7 +21,7 @@ _ROUNDING = 1e-4  # how far float32 may leave a bound below the score that it bo
 class Passes:
     """Chooses between the two forms of the decoder's passes, which give the same results.
 
-    Loading the compiled ones takes half a second, and compiling them after installing takes ten or more. So
+    Loading the compiled ones takes half a second, and compiling them after installing takes ten. So
     a process uses numpy's until they have cost about as much as that loading.
     """
 

@@ -132,7 +132,7 @@ class _Rewriter:
         self.ops.append(op)
 
     def take(self, op: Op) -> None:
-        """Add an operator, on bytes if it can be. The last convolutions stay in float32, for finer results."""
+        """Add an operator, on bytes if it can be. The last convolutions stay in float32, to be finer."""
         if op.outputs[0] in self._bytes:  # a ReLU that `_top` has done
             return
         has_bytes = all(isinstance(name, str) and name in self._bytes for name in op.inputs)

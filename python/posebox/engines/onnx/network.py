@@ -91,7 +91,11 @@ class OnnxNetwork:
             if key not in self._sessions:
                 if len(self._sessions) >= _MAX_SESSIONS:
                     self._sessions.clear()
-                self._sessions[key] = open_session(self._model(plan, sorted(set(blobs))), self._device)
+                # An int8 pass is too short to share out well. Its callers give each core other images.
+                threads = 1 if self._ranges else None
+                self._sessions[key] = open_session(
+                    self._model(plan, sorted(set(blobs))), self._device, threads
+                )
             self._checked.add(shapes)
             return self._sessions[key]
 

@@ -26,13 +26,16 @@ def _threads() -> int:
     return min(workers(), int(limit)) if limit.isdecimal() and int(limit) else workers()
 
 
-def open_session(model: bytes, device: str | None) -> onnxruntime.InferenceSession:
+def open_session(
+    model: bytes, device: str | None, threads: int | None = None
+) -> onnxruntime.InferenceSession:
     """A GPU that was asked for must work; with no request, the CPU is the fallback."""
     check_device(device)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL
     options.enable_mem_pattern = False  # it would keep a plan for every size of input
-    options.intra_op_num_threads = _threads()
+    options.enable_cpu_mem_arena = False  # inputs of many sizes would break it into pieces, and make it grow
+    options.intra_op_num_threads = threads or _threads()
     # Several threads may call at once, and a helper that waited busily would take their cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers: list = ["CPUExecutionProvider"]
