@@ -1,5 +1,6 @@
 """From a request to the steps that it needs: their order, their price, and running them."""
 
+import logging
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -134,7 +135,12 @@ class Plan:
         if work < WORTH_PRICING or not priced:
             return
         log.info("Timing a little of each step on this machine...")
-        prices = [(step, step.price()) for step in priced if step.price]
+        level = log.level
+        log.setLevel(logging.WARNING)  # the trials' progress bars would look like the real steps'
+        try:
+            prices = [(step, step.price()) for step in priced if step.price]
+        finally:
+            log.setLevel(level)
         for name in dict.fromkeys(step.name for step in priced):
             own = [(step, price) for step, price in prices if step.name == name]
             detail = f"{len(own)} of them" if len(own) > 1 else ""
