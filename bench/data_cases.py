@@ -37,9 +37,9 @@ from posebox.pose.relations import learn_types
 from posebox.pose.settings import Augmentation, Patches, Types
 from posebox.pose.skeleton import FULL_BODY
 from posebox.pose.views import make_views
-from posebox.reid.sampler import TripletSampler
-from posebox.reid.settings import Box, Jitter
-from posebox.reid.triplets import TripletMaker
+from posebox.reid.fusion_inputs import InputMaker
+from posebox.reid.sampler import FusionSampler
+from posebox.reid.settings import Jitter, PoseBox
 
 Reader = Callable[[Path], np.ndarray]
 GPU_RATE = 60_000  # the patches that a GPU should be given in a second
@@ -182,8 +182,8 @@ def waiting(scratch: Path) -> Iterator[Row]:
                 joints = np.tile(
                     np.c_[np.random.default_rng(0).uniform(0, 64, (14, 2)), np.ones(14)], (500, 1, 1)
                 )
-                maker = TripletMaker((shapes["pixels"][3], shapes["pixels"][2]), Box(), 0)
-                sample = TripletSampler(
+                maker = InputMaker((shapes["pixels"][3], shapes["pixels"][2]), PoseBox(), 0)
+                sample = FusionSampler(
                     samples.images("crops", 500, scratch), joints, np.zeros(500), maker, Jitter(), shapes
                 )
                 waits = _Waits(Feed(sample, workload.recipe.batch).batches(workload.recipe.solver, 0))

@@ -14,9 +14,9 @@ from posebox.pose.crops import CropSampler
 from posebox.pose.photos import Photo
 from posebox.pose.settings import Augmentation, Crops
 from posebox.pose.skeleton import FULL_BODY
-from posebox.reid.sampler import TripletSampler
-from posebox.reid.settings import Box, Jitter
-from posebox.reid.triplets import PIXELS, TripletMaker
+from posebox.reid.fusion_inputs import PIXELS, InputMaker
+from posebox.reid.sampler import FusionSampler
+from posebox.reid.settings import Jitter, PoseBox
 
 PEOPLE = 64
 TYPES = 11  # of each edge, as in the dense nets' prototxts
@@ -37,15 +37,15 @@ def _pose_sampler(recipe: Recipe) -> CropSampler:
     return CropSampler(FULL_BODY, photos, joints, centres, sizes, Augmentation(angles=16), Crops(), 0)
 
 
-def _reid_sampler(recipe: Recipe, folder: Path) -> TripletSampler:
+def _reid_sampler(recipe: Recipe, folder: Path) -> FusionSampler:
     images, joints = _draw_people((64, 128), tall=110)  # Market-1501's crops
     paths = [folder / f"{number}.jpg" for number in range(PEOPLE)]
     for path, image in zip(paths, images, strict=True):
         write_image(path, image)
     keypoints = np.concatenate([joints, np.ones((*joints.shape[:2], 1))], axis=2)
     shapes = netspec.input_shapes(recipe.train)
-    maker = TripletMaker((shapes[PIXELS][3], shapes[PIXELS][2]), Box(), 0)
-    return TripletSampler(paths, keypoints, np.arange(PEOPLE), maker, Jitter(), shapes)
+    maker = InputMaker((shapes[PIXELS][3], shapes[PIXELS][2]), PoseBox(), 0)
+    return FusionSampler(paths, keypoints, np.arange(PEOPLE), maker, Jitter(), shapes)
 
 
 def real_feed(recipe: Recipe, folder: Path) -> Feed | None:

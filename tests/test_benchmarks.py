@@ -14,8 +14,8 @@ from posebox.formats.results import read_result
 from posebox.pose import evaluation
 from posebox.reid import sampler
 from posebox.reid.evaluation import Trial, evaluate_cuhk03, evaluate_market
-from posebox.reid.settings import Box, Jitter
-from posebox.reid.triplets import TripletMaker, mirror_confidence
+from posebox.reid.fusion_inputs import InputMaker, mirror_confidence
+from posebox.reid.settings import Jitter, PoseBox
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +55,8 @@ def test_the_fusion_sampler_keeps_each_crop_with_its_label_and_mirrors_all_toget
     keypoints = np.array(
         [np.c_[random_pose(rng, 0.1) * 100 + (32, 64), rng.uniform(0.5, 1, 14)] for _ in images]
     )
-    maker, inputs = TripletMaker((32, 64), Box(), 0), ["pixels", "confidence", "label"]
-    plain = sampler.TripletSampler(images, keypoints, np.arange(10), maker, Jitter(0, 0, 0, 0, 0), inputs)
+    maker, inputs = InputMaker((32, 64), PoseBox(), 0), ["pixels", "confidence", "label"]
+    plain = sampler.FusionSampler(images, keypoints, np.arange(10), maker, Jitter(0, 0, 0, 0, 0), inputs)
     rows, mirrored = [*map(plain, range(30))], 0
     for epoch in np.reshape([row["label"] for row in rows], (3, 10)):
         assert sorted(epoch) == list(range(10))
@@ -68,7 +68,7 @@ def test_the_fusion_sampler_keeps_each_crop_with_its_label_and_mirrors_all_toget
         np.testing.assert_allclose(row["pixels"], sampler.TRANSFORM(pixels[None])[0], atol=1e-6)
     assert 5 < mirrored < 25
 
-    jittered = sampler.TripletSampler(images, keypoints, np.arange(10), maker, Jitter(), inputs)
+    jittered = sampler.FusionSampler(images, keypoints, np.arange(10), maker, Jitter(), inputs)
     np.testing.assert_equal(jittered(7), jittered(7))
     assert np.abs(jittered(7)["pixels"] - plain(7)["pixels"]).mean() > 0.01
 

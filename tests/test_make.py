@@ -12,7 +12,7 @@ from posebox import Embedder, PoseEstimator
 from posebox.formats.database import Database, decode_datum
 from posebox.formats.training_log import read_log
 from posebox.reid.features import read_features
-from posebox.reid.triplets import mirror_confidence
+from posebox.reid.fusion_inputs import mirror_confidence
 
 
 @pytest.fixture(scope="module")

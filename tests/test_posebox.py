@@ -6,8 +6,8 @@ import pytest
 
 from posebox.datasets.lsp import JOINTS
 from posebox.reid.box import CANVAS, LAYOUTS, make_posebox
-from posebox.reid.settings import Box
-from posebox.reid.triplets import TripletMaker, mirror_confidence, training_order
+from posebox.reid.fusion_inputs import InputMaker, mirror_confidence, training_order
+from posebox.reid.settings import PoseBox
 
 # A person in a 184 x 368 crop, with one arm held out. The sides are the image's.
 LEFT = {
@@ -32,7 +32,7 @@ RAMPS = cv2.merge([*(np.indices((368, 184))[::-1] // 2).astype(np.uint8), np.ful
 
 
 def posebox(keypoints=KEYPOINTS, kind=2, seed=0, image=RAMPS):
-    return make_posebox(image, keypoints, (CANVAS, CANVAS), Box(kind), np.random.default_rng(seed))
+    return make_posebox(image, keypoints, (CANVAS, CANVAS), PoseBox(kind), np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("kind, parts", [(1, 5), (2, 9), (3, 10)])
@@ -84,7 +84,7 @@ def test_a_degenerate_pose_gives_a_finite_triplet(seed):
     rng = np.random.default_rng(seed)
     values = rng.choice([0, 1, 30, 30.2, -1e9, 1e30, np.nan, np.inf], rng.integers(1, 5))
     image = np.full((*rng.choice([1, 2, 64, 128], 2), 3), 200, np.uint8)
-    pixels, confidence = TripletMaker((64, 128), Box(1 + seed % 3), 0)(image, rng.choice(values, (14, 3)))
+    pixels, confidence = InputMaker((64, 128), PoseBox(1 + seed % 3), 0)(image, rng.choice(values, (14, 3)))
     assert (pixels.shape, pixels.max()) == ((128, 64, 6), 200)
     assert ((confidence >= 0) & (confidence <= 1)).all()
 

@@ -17,9 +17,9 @@ from posebox.formats.prototxt import write_prototxt
 from posebox.formats.weights import write_weights
 from posebox.pose import dense
 from posebox.pose.record import PoseRecord, read_pose_model
+from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS
 from posebox.reid.joints import CPM, MODEL
 from posebox.reid.record import ReidRecord, read_reid_model
-from posebox.reid.triplets import CONFIDENCE, PIXELS
 
 FORMATS = ("onnx", "caffemodel")
 NOTE = "README.txt"

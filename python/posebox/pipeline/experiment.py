@@ -16,7 +16,7 @@ from posebox.formats.pretrained import names_trunk
 from posebox.formats.prototxt import read_prototxt
 from posebox.pose.settings import Augmentation, Crops, Data, Frame, Patches, Search, Ssvm, Tree, Types
 from posebox.progress import log
-from posebox.reid.settings import Box, Jitter, Poses, Split
+from posebox.reid.settings import Jitter, PoseBox, Poses, Split
 from posebox.report import published
 from posebox.settings import Settings, at_least, between, load_settings
 
@@ -65,7 +65,7 @@ class ReidExperiment(Experiment, frozen=True):
 
     posebox_weights: str = ""  # those of the PoseBox stream, if its trunk is not the image stream's
     poses: Poses = Poses()
-    posebox: Box = Box()
+    posebox: PoseBox = PoseBox()
     jitter: Jitter = Jitter()
     split: Split = Split()
     resize: Annotated[int, Meta(ge=1)] = 256  # the side of the stored images, if the Data layer crops them

@@ -28,15 +28,15 @@ from posebox.pose.sliding import PatchNet
 from posebox.pose.training_people import SPLITS, TrainingPeople, generator
 from posebox.progress import track
 from posebox.reid import sampler
-from posebox.reid.settings import Jitter
-from posebox.reid.triplets import (
+from posebox.reid.fusion_inputs import (
     CONFIDENCE,
     PIXELS,
-    TripletMaker,
+    InputMaker,
     mirror_confidence,
     stored_size,
     training_order,
 )
+from posebox.reid.settings import Jitter
 from posebox.report.pictures import draw_posebox, sheet
 
 CENTRES, KEYPOINTS = "centres.npy", "keypoints.npy"  # what the types step and a poses step write
@@ -172,7 +172,7 @@ def _classes(crops: Sequence[Crop]) -> np.ndarray:
     return np.unique([crop.identity for crop in crops], return_inverse=True)[1]
 
 
-def _draw_poseboxes(folder: Path, samples: Sequence[tuple[Path, np.ndarray]], maker: TripletMaker) -> None:
+def _draw_poseboxes(folder: Path, samples: Sequence[tuple[Path, np.ndarray]], maker: InputMaker) -> None:
     drawn = []
     for path, pose in samples:
         image = read_image(path)
@@ -181,7 +181,7 @@ def _draw_poseboxes(folder: Path, samples: Sequence[tuple[Path, np.ndarray]], ma
 
 
 def _write_poseboxes(
-    folder: Path, crops: list[Crop], poses: Step, maker: TripletMaker, count: int, draw: Callable
+    folder: Path, crops: list[Crop], poses: Step, maker: InputMaker, count: int, draw: Callable
 ) -> Facts:
     require_space(
         folder, database_size(count, 6 * int(np.prod(maker.size))), "the LMDB of images and PoseBoxes"
@@ -212,17 +212,17 @@ def _write_poseboxes(
 
 
 def _posebox_sampler(
-    crops: list[Crop], poses: Step, maker: TripletMaker, jitter: Jitter, blobs: list[str]
-) -> sampler.TripletSampler:
+    crops: list[Crop], poses: Step, maker: InputMaker, jitter: Jitter, blobs: list[str]
+) -> sampler.FusionSampler:
     keypoints = np.load(poses.folder / KEYPOINTS)
-    return sampler.TripletSampler(
+    return sampler.FusionSampler(
         [crop.image for crop in crops], keypoints, _classes(crops), maker, jitter, blobs
     )
 
 
 def fusion_input(
     run: Run, recipe: Recipe, crops: list[Crop], poses: Step
-) -> tuple[TrainingInput, TripletMaker]:
+) -> tuple[TrainingInput, InputMaker]:
     """A net with Data layers reads two LMDBs in the same order; one with Input layers gets fresh samples."""
     settings = run.settings
     recipe = replace(recipe.with_classes(int(_classes(crops).max()) + 1), outputs=settings.descriptors)
@@ -232,7 +232,7 @@ def fusion_input(
         raise PoseboxError(f"{run.file}: descriptors must name blobs of {recipe.net.file}")
     shapes = netspec.input_shapes(recipe.train)
     data_layer = None if PIXELS in shapes else recipe.data_layer
-    maker = TripletMaker(
+    maker = InputMaker(
         stored_size(recipe.deploy, data_layer, settings.resize), settings.posebox, settings.seed
     )
     if data_layer is None:

@@ -35,8 +35,8 @@ from posebox.pose.search import pyramid
 from posebox.pose.settings import Patches, Types
 from posebox.pose.training_people import TrainingPeople, generator
 from posebox.reid.embedder import BATCH
+from posebox.reid.fusion_inputs import InputMaker
 from posebox.reid.joints import FILE, JointSource
-from posebox.reid.triplets import TripletMaker
 
 if TYPE_CHECKING:
     from posebox.pipeline.pose import Fitting
@@ -119,7 +119,7 @@ def of_patches(people: TrainingPeople, settings: Patches, side: int, count: int)
     return Price(seconds * count / timed, database_size(count, 3 * side**2))
 
 
-def of_poseboxes(crops: list[Crop], maker: TripletMaker, count: int) -> Price:
+def of_poseboxes(crops: list[Crop], maker: InputMaker, count: int) -> Price:
     keypoints = np.column_stack([np.random.default_rng(0).uniform(0, 64, (14, 2)), np.ones(14)])
 
     def encode(crop: Crop) -> bytes:

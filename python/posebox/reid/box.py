@@ -10,7 +10,7 @@ import numpy as np
 
 from posebox.datasets.lsp import JOINTS
 from posebox.formats.images import resize, scale_points
-from posebox.reid.settings import Box
+from posebox.reid.settings import PoseBox
 
 FRAME = (184, 368)  # the geometry is worked out on the crop resized to this width and height
 CANVAS = 224
@@ -100,7 +100,7 @@ def _torso(corners: np.ndarray) -> np.ndarray:
     return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
 
 
-def part_quads(keypoints: np.ndarray, settings: Box, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def part_quads(keypoints: np.ndarray, settings: PoseBox, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """The four corners of all ten parts, from 14 x (x, y, confidence) in FRAME's pixels."""
     joints = _by_image_side(keypoints)
     noise = rng.uniform(-_DISTURBANCE, _DISTURBANCE, (len(_STICKS) + 2, 2, 2))
@@ -135,7 +135,11 @@ def _tiles(layout: int, width: int, height: int) -> list[tuple[str, Tile, np.nda
 
 
 def make_posebox(
-    image: np.ndarray, keypoints: np.ndarray, size: tuple[int, int], settings: Box, rng: np.random.Generator
+    image: np.ndarray,
+    keypoints: np.ndarray,
+    size: tuple[int, int],
+    settings: PoseBox,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """The PoseBox of a crop at a width and height. What falls outside the crop is black."""
     extent = np.array(image.shape[1::-1])

@@ -14,9 +14,9 @@ from posebox.formats.calibration import read_calibration
 from posebox.formats.files import digest_files
 from posebox.formats.images import ImageLike, as_image, as_list
 from posebox.parallel import batched, thread_map
+from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, InputMaker, mirror_confidence
 from posebox.reid.joints import Finder, JointSource
 from posebox.reid.record import read_reid_model
-from posebox.reid.triplets import CONFIDENCE, PIXELS, TripletMaker, mirror_confidence
 
 BATCH = 16
 
@@ -57,7 +57,7 @@ class Embedder:
         self._runtime = choose_runtime(self.folder, engine, device, precision)
         self.engine = self._runtime.engine
         self.precision = self._runtime.precision
-        self.maker = TripletMaker(record.size, record.box, record.seed)
+        self.maker = InputMaker(record.size, record.box, record.seed)
         self.transform = record.transform
         self.descriptors = record.descriptors
         self._source = JointSource.of_model(self.folder, record)

@@ -12,8 +12,8 @@ from posebox.formats.images import read_image
 from posebox.formats.netspec import Transform
 from posebox.pose import dense
 from posebox.pose.patches import random_lighting
+from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, InputMaker, mirror_confidence
 from posebox.reid.settings import Jitter
-from posebox.reid.triplets import CONFIDENCE, PIXELS, TripletMaker, mirror_confidence
 
 LABEL = "label"
 TRANSFORM = Transform(2 * dense.TRANSFORM.mean, dense.TRANSFORM.scale)
@@ -29,13 +29,13 @@ def erase(image: np.ndarray, rng: np.random.Generator) -> None:
 
 
 @dataclass(frozen=True)
-class TripletSampler:
+class FusionSampler:
     """A sample depends only on its number, so a resumed run sees what an unbroken one would."""
 
     images: Sequence[Path]
     keypoints: np.ndarray
     labels: np.ndarray
-    maker: TripletMaker
+    maker: InputMaker
     jitter: Jitter
     inputs: Collection[str]  # those that the net has
 

@@ -18,7 +18,7 @@ class Poses(Settings, frozen=True):
     file: str = ""  # COCO's keypoint JSON, a CSV, poses.json, or a folder of OpenPose's JSON
 
 
-class Box(Settings, frozen=True):
+class PoseBox(Settings, frozen=True):
     """Section 3.1. Widths are in pixels of a crop that has been resized to 368 high."""
 
     type: Annotated[int, between(1, 3)] = 2

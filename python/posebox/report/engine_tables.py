@@ -5,7 +5,7 @@ from math import prod
 
 from posebox.engines.analysis.layer import show
 from posebox.engines.analysis.plan import Plan
-from posebox.report.tables import Result, markdown
+from posebox.report.tables import Timings, markdown
 
 UNRESTRICTED = "caffe_unrestricted"  # Caffe with its BLAS left free, on a machine that restricts it
 
@@ -23,7 +23,7 @@ def net_table(plan: Plan) -> str:
     return markdown(lines, text_columns=3)
 
 
-def _bench_line(row: Result, rounds: int) -> dict[str, str]:
+def _bench_line(row: Timings, rounds: int) -> dict[str, str]:
     """The cells of one row, by their headings. A contender that did not run has empty cells."""
     rates = row["samples_per_second"]
 
@@ -50,7 +50,7 @@ def _bench_line(row: Result, rounds: int) -> dict[str, str]:
     }
 
 
-def bench_table(results: Sequence[Result]) -> str:
+def bench_table(results: Sequence[Timings]) -> str:
     """Samples a second on each engine, and the torch engine's ratios."""
     lines = [_bench_line(row, result["rounds"]) for result in results for row in result["rows"]]
     headings = [heading for heading in lines[0] if any(line[heading] for line in lines)]

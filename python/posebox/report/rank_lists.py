@@ -14,7 +14,7 @@ from posebox.formats.images import resize
 from posebox.formats.table import csv_line
 from posebox.reid.entries import CHANGED, GONE, Entry
 from posebox.reid.features import open_features
-from posebox.reid.triplets import TripletMaker
+from posebox.reid.fusion_inputs import InputMaker
 from posebox.report.rendering import jpeg_source, render
 
 SHOWN_QUERIES = 200
@@ -84,7 +84,7 @@ def write_ranks(path: Path, ranking: Ranking) -> None:
     write_text(path, text if text.isascii() else f"\N{BYTE ORDER MARK}{text}")  # by which Excel knows UTF-8
 
 
-def _figure(crops: Rows, row: int, caption: str, maker: TripletMaker) -> _Figure:
+def _figure(crops: Rows, row: int, caption: str, maker: InputMaker) -> _Figure:
     """A crop beside its PoseBox, if it is still the crop that was scored."""
     entry = crops.entries[row]
     if not entry.path:
@@ -103,7 +103,7 @@ def _figure(crops: Rows, row: int, caption: str, maker: TripletMaker) -> _Figure
     )
 
 
-def write_rank_page(path: Path, ranking: Ranking, maker: TripletMaker) -> None:
+def write_rank_page(path: Path, ranking: Ranking, maker: InputMaker) -> None:
     """The first queries, each with its nearest crops."""
     lists = []
     for index in range(min(len(ranking.rows), SHOWN_QUERIES)):

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from posebox.report.tables import Result, markdown
+from posebox.report.tables import Timings, markdown
 
 
-def _conditions(results: Sequence[Result]) -> str:
+def _conditions(results: Sequence[Timings]) -> str:
     return f"On {results[0]['hardware']}, with {results[0]['images']} images."
 
 
-def stage_table(results: Sequence[Result]) -> str:
+def stage_table(results: Sequence[Timings]) -> str:
     """Each stage's time and memory, beside the time of what it is compared with."""
     lines = [
         [
@@ -36,7 +36,7 @@ def stage_table(results: Sequence[Result]) -> str:
     return f"{markdown(lines, 5)}\n\n{_conditions(results)}"
 
 
-def peer_table(results: Sequence[Result]) -> str:
+def peer_table(results: Sequence[Timings]) -> str:
     """The accuracy and the time of our models and of others'."""
     lines = [["task", "model", "scores", "ms a file"]]
     for standing in (each for result in results for each in result.get("standings", ())):

@@ -9,7 +9,7 @@ from tabulate import tabulate
 from posebox.report import published
 
 Rows = Mapping[str, Mapping[str, Any]]
-Result = Mapping[str, Any]  # of a benchmark of speed
+Timings = Mapping[str, Any]  # the record of one of the benchmarks of speed
 POSE_TITLES = {"buffy_pcp": "Buffy PCP", "pcp": "Strict PCP", "pdj": "PDJ at 0.2"}
 _HEADINGS = {"map": "mAP (trapezoid)", "map_step": "mAP (step)", "fc map": "fc mAP", "pckh": "PCKh"}
 

@@ -10,7 +10,7 @@ from posebox.formats.images import resize
 from posebox.formats.prototxt import Message
 from posebox.pose.skeleton import FULL_BODY
 from posebox.reid.box import clean_keypoints, make_posebox
-from posebox.reid.settings import Box
+from posebox.reid.settings import PoseBox
 
 PIXELS, CONFIDENCE = "pixels", "confidence"  # the names of the net's inputs
 
@@ -27,11 +27,11 @@ def stored_size(deploy: Message, data_layer: Message | None, side: int) -> tuple
 
 
 @dataclass(frozen=True)
-class TripletMaker:
+class InputMaker:
     """The one way in which a crop and its pose become the net's inputs, in training and after it."""
 
     size: tuple[int, int]  # width, height
-    box: Box
+    box: PoseBox
     seed: int
 
     def __call__(self, image: np.ndarray, keypoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
