@@ -62,7 +62,9 @@ def test_a_card_has_its_files_checksum_and_score(name, group, score):
 @needs_caffe
 def test_stock_caffe_runs_the_shipped_market_model():
     crops = [figure_photo(seed, 110, (64, 128))[0] for seed in range(2)]
-    np.testing.assert_allclose(Embedder(engine="caffe")(crops), Embedder()(crops), atol=1e-3)
+    np.testing.assert_allclose(
+        Embedder(engine="caffe")(crops), Embedder(precision="float32")(crops), atol=1e-3
+    )
     script = "import caffe, sys; print(caffe.Net(sys.argv[1], sys.argv[2], caffe.TEST).params['conf_fc'][0].data.sum())"
     files = [ROOT / "models/market" / name for name in ("net.prototxt", "weights.caffemodel.h5")]
     loaded = float(run(*caffe_command(), "-c", script, *files).stdout)
