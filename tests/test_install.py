@@ -34,7 +34,7 @@ multiprocessing.set_start_method("spawn")
 def root(tmp_path_factory):
     """The wheel, unpacked in site/, and a user's images in home/."""
     root = tmp_path_factory.mktemp("installed")
-    left_out = shutil.ignore_patterns(".*", "data", "output", "build", "*.egg-info", "__pycache__")
+    left_out = shutil.ignore_patterns(".*", "data", "output", "frozen", "build", "*.egg-info", "__pycache__")
     shutil.copytree(ROOT, root / "source", symlinks=True, ignore=left_out)
     assert not [path for path in (root / "source").rglob("*") if path.is_symlink()]
     run(

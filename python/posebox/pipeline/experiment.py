@@ -181,7 +181,7 @@ def recorded_settings(experiment: Experiment) -> Table:
     stated = convert(to_builtins(experiment), type(experiment))  # so that a default of 20 is 20.0 too
     table = {name: value for name, value in to_builtins(stated).items() if name not in _PRESENTATION}
     _change(table, _RELATIVE, lambda text: PurePath(text).name)
-    _change(table, _ORIGINS, lambda text: "/".join(PurePath(text).parts[1:][-2:]) if _is_far(text) else text)
+    _change(table, _ORIGINS, lambda text: PurePath(text).name if _is_far(text) else text)
     return table
 
 
