@@ -44,6 +44,9 @@ def reporting() -> Iterator[None]:
             yield
     except PoseboxError as error:
         sys.exit(f"error: {error}")
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
+        sys.exit(1)
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError as error:
