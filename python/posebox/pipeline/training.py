@@ -134,7 +134,10 @@ def _train_net(
         solver, engine, start, mixed, partial(on_snapshot, folder / LOG), feed, device, deadline
     )
     spans = read_spans(solver)
-    notes = [f"{each.steps:,} steps ran in {each.precision} precision on {each.hardware}" for each in spans]
+    notes = [
+        f"it ran {span.steps:,} steps (precision: {span.precision}; hardware: {span.hardware})"
+        for span in spans
+    ]
     return {
         "weights": weights.name,
         "engine": engine,
