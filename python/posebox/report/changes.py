@@ -14,6 +14,8 @@ _UNSET = "unset"
 def _show(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_show, value))}]"
+    if isinstance(value, Mapping):  # a limb of a skeleton
+        return "-".join(map(_show, value.values()))
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.10g}" if isinstance(value, float) else str(value) or '""'
@@ -71,7 +73,8 @@ def list_changes(old: Result, new: Result) -> list[str]:
     changes = list_training_changes(old.training, new.training)
     if old.training.engine != new.training.engine:
         changes.append(f"engine: {old.training.engine} -> {new.training.engine}")
-    elif old.evaluation.engine == new.evaluation.engine:  # or else each has run its own engine's code
+    # Code is compared only between like runs, since another engine or a given model runs other code anyway.
+    elif (old.evaluation.engine, bool(old.model)) == (new.evaluation.engine, bool(new.model)):
         before = old.evaluation.code
         edited = [name for name, code in new.evaluation.code.items() if before.get(name, code) != code]
         if edited:
