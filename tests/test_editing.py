@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from posebox.datasets import demo
 from posebox.engines.timing import Speed
 from posebox.formats.results import read_result
 from posebox.formats.weights import read_weights
-from posebox.pipeline import choice, keep, plan, price, step
+from posebox.pipeline import choice, keep, options, plan, price, step
 from posebox.report import curves
 
 
@@ -47,9 +48,9 @@ class Site:
         assert old in file.read_text()
         file.write_text(file.read_text().replace(old, new))
 
-    def __call__(self, *options, tool="evaluate-model", benchmark="market", ok=True):
+    def __call__(self, *arguments, tool="evaluate-model", benchmark="market", ok=True):
         places = ["--data", self.data, "--output", self.output, "--experiments", self.root / "experiments"]
-        return command(tool, benchmark, *options, *places, ok=ok)
+        return command(tool, benchmark, *arguments, *places, ok=ok)
 
     def result(self, experiment="paper", name="eval"):
         return read_result(self.output / "market" / experiment / name / "result.json")
@@ -257,8 +258,8 @@ def test_an_upgrade_never_silently_trains_again(site, monkeypatch):
 
 
 def test_a_paused_run_carries_on_and_so_do_the_first_releases_snapshots(site, monkeypatch):
-    options = {"data": site.data, "output": site.output, "engine": "torch", "iters": 3}
-    net = plan_steps("lsp", "../demo-pose/tiny", deadline=0, **options)["net"]
+    request = {"data": site.data, "output": site.output, "engine": "torch", "iters": 3}
+    net = plan_steps("lsp", "../demo-pose/tiny", deadline=0, **request)["net"]
     for each in list(net.walk())[:-1]:
         each.run()
     with pytest.raises(Exception, match="Paused at iteration 1"):
@@ -285,3 +286,15 @@ def test_everything_that_will_run_is_priced(site, monkeypatch):
     assert re.search(r"in all +101 hours", said)
     assert "6.0 times as fast here with: make market-ablations EXP=all ENGINE=torch" in said
     assert "lists no ablations" in site("ablations", "--exp=small", tool="plan-stages", ok=False)
+
+
+def test_reproduce_runs_both_papers_in_pieces(site, monkeypatch):
+    (site.root / "experiments/lsp/paper.toml").write_text('base = "demo-pose/tiny"')
+    with monkeypatch.context() as hurried:
+        hurried.setattr(options, "time", SimpleNamespace(monotonic=lambda: -61))  # the minute has passed
+        assert "paused, since MINUTES" in site(
+            "--minutes=1", tool="reproduce", benchmark="--iters=3", ok=False
+        )
+    printed = site("--minutes=60", tool="reproduce", benchmark="--iters=3")
+    assert re.findall(r"Result: .*/(\w+)/paper/eval", printed) == ["lsp", "market"]
+    assert site.result().training.overrides == ("mixed_precision=true",)
