@@ -17,7 +17,7 @@ RUN = PYTHONPATH="python$${PYTHONPATH:+:$$PYTHONPATH}" "$(PYTHON)"
 
 define HELP
 Start here
-  make demo                    both papers on generated data, in a few minutes
+  make demo                    both papers on generated data, and a search of a generated video, in a few minutes
   make test                    the tests (make lint: ruff and mypy)
   make bench                   time each feature beside its peer (bench-stages), and the engines (bench-engines)
   make gpu-check               check a GPU against the CPU, and time each net on it
@@ -31,6 +31,11 @@ Pose (EXP: paper, fast, and on LSP paper-short and small)
   make flic-train flic-eval    the same steps on FLIC
   make buffy-eval              a FLIC model on Buffy
   make own-train own-eval      your own labels and skeleton, named in the file that `posebox new-experiment own NAME` writes
+
+Everyone in a photo, beyond the papers
+  make people-train people-eval
+                               the detector
+  make body-train body-eval    the first paper's graph for a person in a box, with joints that may be absent
 
 Re-identification (EXP: paper, fast, light, and more in experiments/market/)
   make market-train            market-weights, market-train-poses > market-triplets > market-net > market-model
@@ -62,10 +67,11 @@ Variables
   EXTRAS=all                   further rows: any of kissme,multi-query,re-ranking
   SPLITS=n                     how many of CUHK03's 20 splits to train and score (1)
   FUSE=features.h5             another descriptor to fuse on VIPeR
-  LSP= LSPET= INRIA= FLIC= BUFFY= MARKET= MARKET_JOINTS= CUHK03= VIPER=
+  LSP= LSPET= INRIA= FLIC= BUFFY= STANFORD40= INRIA_PEOPLE= FOOTAGE= MARKET= MARKET_JOINTS= CUHK03= VIPER=
                                a data set's folder or archive (default: in data/)
   OUTPUT=folder                where everything is written (output)
   PEERS=folder                 other projects' models, for make bench to time beside ours
+  DETECTOR=folder BODY=folder  trained models of those two kinds, for make bench
   CAFFE_PYTHON=python          your own pycaffe, in place of the packaged one
   PYTHON=python                your own environment, in place of .venv
 endef
@@ -134,5 +140,5 @@ reproduce: $(READY)
 
 demo: $(READY)
 	@$(RUN) tools/generate_demo.py "$$OUTPUT/demo-data"
-	@$(MAKE) demo-pose-eval demo-reid-eval EXP=tiny DATA="$$OUTPUT/demo-data" ITERS= LIMIT= MODEL= SET= SEEDS=
+	@$(MAKE) demo-pose-eval demo-reid-eval demo-people-eval demo-body-eval EXP=tiny DATA="$$OUTPUT/demo-data" ITERS= LIMIT= MODEL= SET= SEEDS=
 	@$(RUN) tools/check_demo.py "$$OUTPUT"

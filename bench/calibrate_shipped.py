@@ -1,29 +1,30 @@
 """Write a shipped model's int8.json: ranges from its training data, and a check on data that it never saw.
 
 Packing does this for a model that is trained here. The shipped ones are compressed afterwards, and `lsp` and
-`market` hold out too few people for a check, so they are checked on further sets. No test split is read.
+`market` hold out too few people for a check, so they are checked on further sets. `market`'s
+same.json is written too, from half of its set's test people; nothing else reads a test split.
 """
 
 from argparse import ArgumentParser
-from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cv2
 import numpy as np
 
 from posebox.command import reporting, user_path
-from posebox.datasets import flic, lsp, market, market_joints
+from posebox.datasets import flic, footage, lsp, market, market_joints
 from posebox.datasets.records import Crop, Person, sample
 from posebox.formats.calibration import Check
 from posebox.formats.images import read_image, write_image
+from posebox.formats.video import Video
+from posebox.people.boxes import to_sized
 from posebox.pose.calibration import Score, calibrate_pose
 from posebox.pose.metrics import FLIC, LSP, Protocol
 from posebox.pose.photos import Photo
 from posebox.pose.record import read_pose_model
 from posebox.pose.skeleton import FULL_BODY
 from posebox.pose.views import hold_out
-from posebox.reid.calibration import calibrate_reid
+from posebox.reid.calibration import calibrate_reid, measure_threshold, threshold_crops
 from posebox.reid.embedder import Embedder
 from posebox.resources import MODELS
 
@@ -73,29 +74,26 @@ def _framed_as_lsp(people: list[Person], examples: list[Person], scratch: Path) 
 
 
 def _tracked_crops(folder: Path, scratch: Path) -> list[Crop]:
-    """From the first half of each NAME.mp4, by NAME.gt.txt. Each stretch of frames counts as a camera."""
+    """From the first half of each video. Each stretch of frames counts as a camera."""
     crops: list[Crop] = []
     identities: dict[tuple[Path, int], int] = {}
-    for path in sorted(folder.glob("*.mp4")):
-        boxes = defaultdict(list)
-        for row in np.loadtxt(path.with_suffix(".gt.txt"), delimiter=","):
-            if row[6]:
-                boxes[int(row[0])].append(row[1:6].round().astype(int).tolist())
-        video = cv2.VideoCapture(str(path))
-        for number in range(1, int(video.get(cv2.CAP_PROP_FRAME_COUNT)) // 2):
-            _, frame = video.read()
-            for track, x, y, width, height in boxes[number] if number % FRAME_STEP == 0 else ():
-                pixels = frame[max(y, 0) : y + height, max(x, 0) : x + width]
+    for each in footage.read(folder):
+        for frame in Video(each.video).frames(lambda number, _: (number + 1) % FRAME_STEP == 0):
+            shown = (each.frames == frame.number) & each.counts & (frame.number + 1 < each.middle)
+            boxes = to_sized(each.boxes[shown]).round().astype(int).tolist()
+            for person, (x, y, width, height) in zip(each.people[shown].tolist(), boxes, strict=True):
+                pixels = frame.pixels[max(y, 0) : y + height, max(x, 0) : x + width]
                 if pixels.shape[:2] == (height, width) and height >= 50:
-                    identity = identities.setdefault((path, track), len(identities) + 1)
-                    crops.append(Crop(scratch / f"{len(crops)}.png", identity, number // FRAMES_A_CAMERA))
+                    identity = identities.setdefault((each.video, person), len(identities) + 1)
+                    camera = (frame.number + 1) // FRAMES_A_CAMERA
+                    crops.append(Crop(scratch / f"{len(crops)}.png", identity, camera))
                     write_image(crops[-1].image, pixels)
     return crops
 
 
 def calibrate_lsp(root: Path, extended: Path, scratch: Path) -> Check | None:
     train, held_out = _split("lsp", lsp.read(root).train)
-    more = _framed_as_lsp(lsp.read_extended(extended), train, scratch)
+    more = _framed_as_lsp([*filter(lsp.has_torso, lsp.read_extended(extended))], train, scratch)
     data = f"strict PCP on LSP's {len(held_out)} held-out training photos and {len(more)} of its extended set"
     return calibrate_pose(MODELS / "lsp", train, held_out + more, _pcp(LSP), data)
 
@@ -112,12 +110,14 @@ def calibrate_pedestrian(root: Path, joints: Path) -> Check | None:
     return calibrate_pose(MODELS / "pedestrian", train, held_out, _pcp(LSP), data)
 
 
-def calibrate_market(root: Path, footage: Path, scratch: Path) -> Check | None:
-    train = sample(market.read(root).train, 100, 0)
+def calibrate_market(root: Path, videos: Path, scratch: Path) -> Check | None:
+    crops = market.read(root)
+    measure_threshold(MODELS / "market", threshold_crops(crops.gallery))
+    train = sample(crops.train, 100, 0)
     keypoints = Embedder(precision="float32").find_joints([read_image(crop.image) for crop in train])
-    names = " and ".join(path.stem for path in sorted(footage.glob("*.mp4")))
+    names = " and ".join(path.stem for path in sorted(videos.glob("*.mp4")))
     data = f"people in the first halves of {names}"
-    return calibrate_reid(MODELS / "market", train, keypoints, _tracked_crops(footage, scratch), data)
+    return calibrate_reid(MODELS / "market", train, keypoints, _tracked_crops(videos, scratch), data)
 
 
 @reporting()

@@ -6,13 +6,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from posebox.apps.estimator import PoseEstimator
 from posebox.command import reporting
 from posebox.datasets import inria, lsp
 from posebox.datasets.records import sample
 from posebox.formats.images import read_image, scale_points
 from posebox.parallel import thread_map
 from posebox.pipeline.options import add_variables
-from posebox.pose.estimator import PoseEstimator
 from posebox.pose.metrics import LSP
 from posebox.pose.search import Pose
 
@@ -23,7 +23,7 @@ FACTOR, SCENES = 4, 150
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     add_variables(parser, "DATA", "OUTPUT", "LSP", "INRIA")
-    options, model = parser.parse_args(), PoseEstimator()
+    options, model = parser.parse_args(), PoseEstimator("lsp")
     people = lsp.read(lsp.SOURCE.require(options.lsp, options.data, options.output / "lsp/shared")).test
     scenes = inria.SOURCE.find(options.inria, options.data, options.output / "lsp/shared")
 

@@ -56,7 +56,7 @@ class Standing:
 
     task: str
     model: str
-    milliseconds: float  # of CPU time for each file
+    milliseconds: float  # of CPU time for each file; 0 if it was not timed
     scores: dict[str, float]
 
 

@@ -17,29 +17,14 @@ from measure import Row, Standing, time_command
 
 from posebox.datasets import lsp, market
 from posebox.datasets.records import Crop
+from posebox.formats.joints import BODY, COCO
 from posebox.parallel import cores
-from posebox.pose.metrics import LSP, Protocol
+from posebox.pose.body.metrics import LIMBS
 from posebox.progress import log
 from posebox.reid.metrics import Labelled, rank_queries, score_ranks
 
 PHOTOS, PEOPLE = 300, 50  # the first of LSP's test photos, and of Market-1501's test people
-LIMBS = Protocol(lsp.JOINTS, {name: sticks for name, sticks in LSP.sticks.items() if len(sticks) == 2}, {})
-FROM_COCO = [
-    16,
-    14,
-    12,
-    11,
-    13,
-    15,
-    10,
-    8,
-    6,
-    5,
-    7,
-    9,
-    0,
-    0,
-]  # no limb ends on the last two, which COCO lacks
+FROM_COCO = [COCO.index(joint if joint in COCO else "nose") for joint in BODY]  # no limb ends on the nose
 RELEASE = "posebox-0.1"  # the environment of the release before the onnx engine
 HEAVY = "mediapipe/lib/*/site-packages/mediapipe/modules/pose_landmark/pose_landmark_heavy.tflite"
 
@@ -75,12 +60,12 @@ class Contender:
             log.info("%s is left out: PEERS has no %s", self.name, " and ".join(needs))
         return present
 
-    def run(self, files: Sequence[Path], scratch: Path, core_count: int = 1) -> Timing:
+    def run(self, files: Sequence[Any], scratch: Path, core_count: int = 1) -> Timing:
         """In a process of its own, which is held to some cores."""
         folder = Path(os.environ.get("PEERS", "")).expanduser().absolute()
         options = self.options | ({"file": str(folder / self.file)} if self.file else {})
         job = {"model": self.model, "options": options, "cores": core_count, "warm_up": self.warm_up}
-        (scratch / "job.json").write_text(json.dumps(job | {"files": [*map(str, files)]}))
+        (scratch / "job.json").write_text(json.dumps(job | {"files": files}, default=str))
         python = folder / self.environment / "bin/python" if self.environment else sys.executable
         isolated = ["-I"] if self.environment else []  # or it would find this clone's posebox
         script = [Path(__file__).with_name("run_model.py"), scratch / "job.json", scratch / "answers.npz"]
@@ -97,13 +82,19 @@ OUR_REID = Contender("posebox `market`", "posebox_reid", {"model": "market"}, wa
 RELEASED_POSE = Contender("posebox 0.1 `lsp`", "posebox_pose", {"model": "lsp"}, RELEASE)
 OSNET = Contender("OSNet x0.25 at 128 x 64", "osnet", file="reid_osnet_x025_market1501.onnx")
 YOLOX = Contender("YOLOX-nano", "yolox", file="yolox_nano.onnx")
+MOVENET = Contender(
+    "MoveNet Lightning, int8", "movenet", {}, "litert", "movenet_single_pose_lightning_ptq.tflite"
+)
+MEDIAPIPE_HEAVY = Contender(
+    "MediaPipe Pose, heavy", "mediapipe", {"complexity": 2}, "mediapipe", also_needs=HEAVY
+)
 POSE = (
     OUR_POSE,
     Contender("posebox `lsp`, float32", "posebox_pose", {"model": "lsp", "precision": "float32"}),
     RELEASED_POSE,
-    Contender("MoveNet Lightning, int8", "movenet", {}, "litert", "movenet_single_pose_lightning_ptq.tflite"),
+    MOVENET,
     Contender("MediaPipe Pose, full", "mediapipe", {"complexity": 1}, "mediapipe"),
-    Contender("MediaPipe Pose, heavy", "mediapipe", {"complexity": 2}, "mediapipe", also_needs=HEAVY),
+    MEDIAPIPE_HEAVY,
 )
 REID = (
     OUR_REID,
@@ -116,7 +107,7 @@ REID = (
 
 def _limb_scores(answers: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     """Strict PCP of the eight limbs. The labels' left is the person's own."""
-    joints = answers if answers.shape[1] == len(lsp.JOINTS) else answers[:, FROM_COCO]
+    joints = answers if answers.shape[1] == len(lsp.JOINTS) else answers[:, FROM_COCO[: len(lsp.JOINTS)]]
     as_seen = LIMBS.strict_pcp(lsp.to_observer_centric(joints), lsp.to_observer_centric(labels))
     return {
         "sides as seen": as_seen["mean"],
@@ -124,7 +115,7 @@ def _limb_scores(answers: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     }
 
 
-def _against(stage: str, count: int, ours: Timing, peer: str, theirs: Timing) -> Row:
+def against(stage: str, count: int, ours: Timing, peer: str, theirs: Timing) -> Row:
     return Row(
         stage, "API", f"{count:,} files, CPU time on one core", ours.cpu, ours.peak_mb, peer, theirs.cpu
     )
@@ -141,11 +132,9 @@ def pose_peers(scratch: Path) -> Iterator[Row | Standing]:
         timing = timings[contender.name] = contender.run(files, scratch)
         scores = _limb_scores(timing.answers, labels) if people else {}
         yield Standing("pose", contender.name, 1000 * timing.cpu / len(files), scores)
-    if YOLOX.is_present():
-        yield Standing("people", YOLOX.name, 1000 * YOLOX.run(files, scratch).cpu / len(files), {})
     if RELEASED_POSE.name in timings:
         ours, released = timings[OUR_POSE.name], timings[RELEASED_POSE.name]
-        yield _against("`lsp`", len(files), ours, "posebox 0.1", released).needs_ratio(3)
+        yield against("`lsp`", len(files), ours, "posebox 0.1", released).needs_ratio(3)
 
 
 def _labelled(crops: Sequence[Crop], features: np.ndarray) -> Labelled:
@@ -176,7 +165,7 @@ def reid_peers(scratch: Path) -> Iterator[Row | Standing]:
         yield Standing("re-identification", contender.name, 1000 * timing.cpu / len(files), scores)
     if OSNET.name in timings:
         ours, osnet = timings[OUR_REID.name], timings[OSNET.name]
-        row = _against("`market`", len(files), ours, OSNET.name, osnet)
+        row = against("`market`", len(files), ours, OSNET.name, osnet)
         yield row.needs("at most 20 times its time", ours.cpu <= 20 * osnet.cpu)
 
 

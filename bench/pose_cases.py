@@ -11,10 +11,11 @@ import samples
 from measure import POSEBOX, Race, Row, time_command
 from textbook import TextbookDecoder
 
+from posebox.apps.estimator import PoseEstimator
 from posebox.formats.images import read_image
 from posebox.parallel import thread_map
 from posebox.pose.decoder import PASSES
-from posebox.pose.estimator import PoseEstimator
+from posebox.pose.estimator import PhotoEstimator
 
 
 def _on_canvas(photo: np.ndarray, side: int) -> np.ndarray:
@@ -25,7 +26,7 @@ def _on_canvas(photo: np.ndarray, side: int) -> np.ndarray:
 def decoder(scratch: Path) -> Iterator[Row]:
     """On the shipped model's score maps, with 25 edges of 121 pairs of types."""
     PASSES.allowance = 0  # the compiled loops from the start
-    model = PoseEstimator(precision="float32")
+    model = PhotoEstimator("lsp", precision="float32")
     ours = model.decoder
     textbook = TextbookDecoder(ours.graph)
     photos = [*map(read_image, samples.images("photos", 6, scratch))]
@@ -46,9 +47,9 @@ def decoder(scratch: Path) -> Iterator[Row]:
 def shipped_pose(scratch: Path) -> Iterator[Row]:
     """Images to joints."""
     PASSES.allowance = 0
-    ours = PoseEstimator()
+    ours = PoseEstimator("lsp")
     with patch("posebox.pose.estimator.Decoder", TextbookDecoder):
-        caffe = PoseEstimator(engine="caffe")
+        caffe = PoseEstimator("lsp", engine="caffe")
     for count, rounds in ((3, 3), (30, 1)):
         photos = samples.images("photos", count, scratch)
         peer = {"Caffe and the textbook decoder": partial(caffe, photos)}

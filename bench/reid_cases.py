@@ -14,7 +14,7 @@ from posebox.parallel import batched, thread_map
 from posebox.pose.decoder import PASSES
 from posebox.reid import metrics
 from posebox.reid.embedder import BATCH, Embedder
-from posebox.reid.features import write_features
+from posebox.reid.features import read_features, write_features
 from posebox.reid.metrics import Labelled
 from posebox.reid.nearest import nearest
 from posebox.reid.reranking import reranked_rows
@@ -128,7 +128,9 @@ def large_gallery(scratch: Path) -> Iterator[Row]:
     for size in (50_000, 500_000):
         (query, gallery), what = _write(scratch, size), f"1,000 in {size:,}"
         rows = [Row("score-reid", "command", what, *time_command([*POSEBOX, "score-reid", query, gallery]))]
-        rows += Race("Search", what, partial(nearest, query, gallery, 20), rounds=1, warm=False).rows()
+        rows += Race(
+            "Search", what, partial(nearest, read_features(query)[1], gallery, 20), rounds=1, warm=False
+        ).rows()
         for row, smaller in zip(rows, before, strict=False):
             row.needs("4 GiB", row.peak_mb < 4 * GIB).needs("linear", row.seconds < 13 * smaller.seconds)
         yield from (before := rows)

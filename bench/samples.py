@@ -1,5 +1,6 @@
 """The benchmark's inputs: training images of the real sets where data/ has them, or else generated ones."""
 
+import os
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -8,8 +9,11 @@ import numpy as np
 from measure import ROOT
 
 from posebox.datasets import demo, lsp, market
+from posebox.datasets.source import Source
 from posebox.formats.images import list_images, read_image, rescale, resize, write_image
+from posebox.progress import log
 from posebox.reid.metrics import Labelled
+from posebox.resources import MODELS
 
 _REAL = {"photos": (lsp.SOURCE, "images"), "crops": (market.SOURCE, "bounding_box_train")}
 
@@ -78,3 +82,21 @@ def features(queries: int, gallery: int, width: int = 512) -> list[Labelled]:
         rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
         splits.append(Labelled(rows, identities, 1 + np.arange(count) // 750 % 6))
     return splits
+
+
+def data_set(source: Source) -> Path | None:
+    """A set's folder, if data/ has it."""
+    root = source.locate(None, ROOT / "data")
+    if not (root and root.is_dir()):
+        log.info("%s is left out: it is not in data/", source.title)
+        return None
+    return source.top_folder(root)
+
+
+def model(name: str) -> str | None:
+    """`people` or `body`: the folder that the variable DETECTOR or BODY names, or else the shipped one."""
+    variable = "DETECTOR" if name == "people" else "BODY"
+    given = os.environ.get(variable) or (name if (MODELS / name).exists() else None)
+    if given is None:
+        log.info("`%s` is left out: set %s to its folder", name, variable)
+    return given

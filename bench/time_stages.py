@@ -22,6 +22,8 @@ from posebox.report.speed_tables import peer_table, stage_table
 CASES = {
     **dict.fromkeys(("pose_peers", "reid_peers", "two_cores"), "peer_cases"),
     **dict.fromkeys(("decoder", "shipped_pose", "estimate_command", "estimate_memory"), "pose_cases"),
+    **dict.fromkeys(("people_peers", "body_peers"), "people_cases"),
+    **dict.fromkeys(("tracking", "same_person", "footage_search"), "footage_cases"),
     "patch_net": "patch_cases",
     **dict.fromkeys(("crop_to_pie", "embed_command", "ranking", "large_gallery"), "reid_cases"),
     **dict.fromkeys(("databases", "patch_reading", "patch_writing", "waiting", "through_make"), "data_cases"),

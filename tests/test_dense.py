@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from helpers import figure_photo
 from posebox import PoseEstimator
 from posebox.datasets.figures import random_pose
+from posebox.formats.colours import GREY, IMAGENET
 from posebox.formats.model import COMPRESSED, save_record
 from posebox.formats.netspec import Transform
 from posebox.formats.prototxt import parse
@@ -41,9 +42,7 @@ def sampler(joints=JOINTS, settings=PLAIN):
 @pytest.mark.parametrize("number", range(8))
 def test_the_targets_lie_on_their_parts(number):
     sample = sampler()(number)
-    origins = sample[dense.IMAGE][:2] / dense.TRANSFORM.scale + np.reshape(
-        dense.TRANSFORM.mean[:2], (2, 1, 1)
-    )
+    origins = sample[dense.IMAGE][:2] / IMAGENET.scale + np.reshape(IMAGENET.mean[:2], (2, 1, 1))
     peaks = sample[dense.PART_TARGETS]
     cells = np.column_stack(np.divmod(peaks.reshape(26, -1).argmax(1), 36)[::-1])
     points = refine(np.log(peaks), cells) * 4 + 1.5
@@ -97,7 +96,7 @@ def maps_of(scorer, photo, flip, neck=None):
 @pytest.mark.parametrize("width", [40, 41, 42, 43])
 @pytest.mark.parametrize("flip", [False, True])
 def test_a_cell_is_where_it_says_it_is(blob_finder, width, flip):
-    image = np.full((30, width, 3), dense.GREY, np.uint8)
+    image = np.full((30, width, 3), GREY, np.uint8)
     image[10:14, 18:22] = 255
     maps = maps_of(blob_finder, Photo.of(image, 1), flip)
     y, x = np.unravel_index(maps.unary[5].argmax(), maps.unary[5].shape)
@@ -125,7 +124,7 @@ def test_a_pedestrians_targets_lie_on_their_parts_and_are_blank_out_of_frame():
         0,
     )
     for sample in map(cutter, range(8)):
-        heights = sample[dense.IMAGE][1] / dense.TRANSFORM.scale + dense.TRANSFORM.mean[1]
+        heights = sample[dense.IMAGE][1] / IMAGENET.scale + IMAGENET.mean[1]
         for name in ("head_top", "neck"):
             peak = sample[dense.PART_TARGETS][FULL_BODY.joint_parts[FULL_BODY.joints.index(name)]]
             row, column = np.unravel_index(peak.argmax(), peak.shape)

@@ -15,7 +15,7 @@ from posebox.datasets import lsp
 from posebox.engines.caffe_install import caffe_command
 from posebox.formats.results import Training
 from posebox.formats.weights import read_weights
-from posebox.pipeline.experiment import PoseExperiment, ReidExperiment
+from posebox.pipeline.experiment import BodyExperiment, PeopleExperiment, PoseExperiment, ReidExperiment
 from posebox.pipeline.run import GivenModel, training_of
 from posebox.pose.metrics import LSP
 from posebox.report.pages import fill_tables
@@ -34,7 +34,7 @@ def test_tables_are_those_of_the_result_files_and_links_lead_somewhere(page):
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-@pytest.mark.parametrize("kind", [PoseExperiment, ReidExperiment])
+@pytest.mark.parametrize("kind", [PoseExperiment, BodyExperiment, PeopleExperiment, ReidExperiment])
 def test_every_setting_is_documented(kind):
     text = (ROOT / "docs/experiments.md").read_text()
     for name, hint in get_type_hints(kind).items():

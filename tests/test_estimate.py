@@ -17,6 +17,7 @@ from posebox.datasets import demo, lsp
 from posebox.formats.files import write_text
 from posebox.formats.images import list_images, read_image, rescale, scale_points, write_image
 from posebox.formats.joints import COCO as COCO_JOINTS
+from posebox.pose.estimator import PhotoEstimator
 from posebox.pose.metrics import LSP
 from posebox.pose.predictions import write_poses
 
@@ -233,7 +234,7 @@ def test_the_api_refuses_what_is_no_image(model, image, phrase):
 def test_a_stopped_run_carries_on_and_two_processes_give_what_one_does(tmp_path, monkeypatch):
     for index in range(40):
         write_image(tmp_path / f"in/{index:02d}.png", figure_photo(index, 110, (64, 128))[0])
-    options, real, seen = ["--model", "pedestrian", "--no-overlays"], PoseEstimator.estimate, []
+    options, real, seen = ["--model", "pedestrian", "--no-overlays"], PhotoEstimator.estimate, []
     whole = estimate(tmp_path / "in", *options, out="whole")[0]
 
     def counting(*arguments):
@@ -242,7 +243,7 @@ def test_a_stopped_run_carries_on_and_two_processes_give_what_one_does(tmp_path,
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(PoseEstimator, "estimate", counting)
+    monkeypatch.setattr(PhotoEstimator, "estimate", counting)
     assert estimate(tmp_path / "in", *options, ok=False)[0] is None
     before = len(seen)
     assert estimate(tmp_path / "in", *options)[0] == whole

@@ -71,7 +71,7 @@ def test_the_hubs_resnets(engine, name, stages):
     except PoseboxError as error:
         pytest.skip(str(error))
     deploy, shapes, transform, images = fusion_net(name, stages)
-    weights = pretrained.into_streams(pretrained.from_torchvision(tensors, transform), shapes, name)
+    weights = pretrained.into_streams(pretrained.from_hub(tensors, transform), shapes, name)
     found = both_streams(deploy, weights, engine, transform, images, "pool5")
     assert relative_error(found, hub_resnet(tensors, images)) < 1e-4
 

@@ -210,8 +210,8 @@ def test_searching_in_blocks_equals_one_stable_sort(tmp_path, monkeypatch, block
     queries, rows = (
         np.random.default_rng(n).integers(3, size=(n, 4)).astype("f4") for n in (19, 101)
     )  # many ties
-    for name, features in (("q.h5", queries), ("g.h5", rows)):
-        write_features(tmp_path / name, [*map(str, range(len(features)))], features, "")
-    found, distances = nearest.nearest(tmp_path / "q.h5", tmp_path / "g.h5", count)
+    write_features(tmp_path / "g.h5", [*map(str, range(len(rows)))], rows, "")
+    found, distances, mean = nearest.nearest(queries, tmp_path / "g.h5", count)
+    np.testing.assert_allclose(mean, rows.mean(0), atol=1e-6)
     np.testing.assert_array_equal(found, np.argsort(cdist(queries, rows), kind="stable")[:, :count])
     np.testing.assert_allclose(distances, np.sort(cdist(queries, rows))[:, :count], atol=1e-6)

@@ -1,4 +1,4 @@
-"""Generate the demo's two data sets."""
+"""Generate the demo's data sets and its video."""
 
 import shutil
 from argparse import ArgumentParser
@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 import numpy as np
 
 from posebox.command import reporting, user_path
-from posebox.datasets import demo
+from posebox.datasets import demo, demo_scenes
 
 
 @reporting()
@@ -17,6 +17,7 @@ def main() -> None:
     for name, write, count in (
         ("demo-pose", demo.write_pose_set, 300),
         ("demo-reid", demo.write_reid_set, 160),
+        ("demo-people", demo_scenes.write_scenes, 240),
     ):
         if not (folder / name).exists():
             partial = folder / f"{name}.partial"

@@ -18,7 +18,14 @@ Arrays = dict[str, Any]
 CHUNK = 256  # a whole number of every batch, so that the cuts change no result
 
 
-def _load(path: Path) -> Arrays:
+def save_piece(path: Path, arrays: Arrays) -> None:
+    """Write a piece, all or nothing."""
+    with replacing(path) as partial:
+        np.savez(partial, **arrays)
+
+
+def load_piece(path: Path) -> Arrays:
+    """Read a piece, once it is there."""
     while not path.exists():  # it is another process's, and torchrun stops us if that one dies
         time.sleep(0.1)
     with np.load(path) as saved:
@@ -38,9 +45,7 @@ def in_chunks(
 
     def save(start: int) -> int:
         piece = items[start : start + size]
-        arrays = work(piece)
-        with replacing(paths[start]) as partial:
-            np.savez(partial, **arrays)
+        save_piece(paths[start], work(piece))
         return len(piece)
 
     if len(own) == 1:  # a bar would have nothing to show
@@ -49,7 +54,7 @@ def in_chunks(
         with track(None, label, sum(min(size, len(items) - start) for start in own), delay=1) as bar:
             for start in own:
                 bar.update(save(start))
-    return map(_load, [] if rank() else paths.values())
+    return map(load_piece, [] if rank() else paths.values())
 
 
 def joined(pieces: Iterable[Arrays]) -> Arrays:

@@ -7,7 +7,7 @@ import sys
 import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,13 @@ from posebox.engines.launch import rank
 from posebox.engines.tuning import tune_process
 from posebox.errors import PoseboxError
 from posebox.interrupts import interruptible
-from posebox.limits import MAX_PIXELS
+from posebox.limits import MAX_PIXELS, MIN_BOX_SCORE, VIDEO_RATE
 
-# OpenCV reads this once, when it is imported. Its warnings would only repeat our errors.
+# OpenCV reads these once, when it is imported. Its warnings would only repeat our errors.
 os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+# A playlist that is named like a video must not lead FFmpeg to other files, or to the network.
+os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "protocol_whitelist;none")
 
 
 def _set_up() -> None:
@@ -83,6 +86,40 @@ def add_model(parser: ArgumentParser, default: str, shipped: str) -> None:
     parser.add_argument("--device", default=os.environ.get("DEVICE") or None, help=text)
     text = "default: int8 on a CPU if the model has passed its check in int8, and else float32"
     parser.add_argument("--precision", choices=("float32", "int8"), help=text)
+
+
+def frame_rate(text: str) -> float:
+    """A number of frames a second."""
+    with suppress(ValueError):
+        if 0.01 <= float(text) <= 1000:
+            return float(text)
+    raise ArgumentTypeError(f"'{text}' is not a number from 0.01 to 1000")
+
+
+def add_people(parser: ArgumentParser, kinds: bool = False) -> None:
+    """The options that say how people are found. With `kinds`, an image may also be one person's crop."""
+    parser.add_argument("--detector", type=user_path, help="the folder of a model from make people-train")
+    text = (
+        "people's boxes, in place of a detector: a CSV, COCO's or AlphaPose's JSON, or MOT's or YOLO's files"
+    )
+    parser.add_argument("--boxes", type=user_path, help=text)
+    text = "the name or id of the boxes' category that is people, if that cannot be told; may be repeated"
+    parser.add_argument("--category", action="append", default=[], help=text)
+    text = f"leave out the boxes that score under this (default: {MIN_BOX_SCORE})"
+    parser.add_argument("--min-score", type=float, default=MIN_BOX_SCORE, help=text)
+    text = f"the frames of a video that are looked at in each second (default: {VIDEO_RATE:g})"
+    parser.add_argument("--rate", type=frame_rate, default=VIDEO_RATE, help=text)
+    if kinds:
+        text = "take every image for one person's crop, or for a scene to search (default: tell them apart)"
+        parser.add_argument("--as", dest="kind", choices=("crops", "scenes"), help=text)
+
+
+def parse_with_people(parser: ArgumentParser) -> Namespace:
+    """The command line of a parser that has `add_people`'s options."""
+    options = parser.parse_args()
+    if options.category and not options.boxes:
+        parser.error("--category is for --boxes")
+    return options
 
 
 def model_options(options: Namespace) -> dict[str, Any]:

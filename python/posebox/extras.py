@@ -7,7 +7,16 @@ from importlib.util import find_spec
 from posebox.errors import PoseboxError
 
 # As they are imported
-TRAINING = ("torch", "liblinear", "lmdb", "rattler", "huggingface_hub", "safetensors", "matplotlib")
+TRAINING = (
+    "torch",
+    "liblinear",
+    "lmdb",
+    "rattler",
+    "huggingface_hub",
+    "safetensors",
+    "matplotlib",
+    "pycocotools",
+)
 
 
 def _not_installed(what: str, module: str) -> PoseboxError:

@@ -1,9 +1,9 @@
 """`posebox export`: a model's nets as files that other runtimes load, with a note on how to use them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from posebox.datasets.lsp import JOINTS
 from posebox.engines.net import Net
 from posebox.engines.onnx.encoding import encode
 from posebox.engines.onnx.network import OnnxNetwork
@@ -11,18 +11,24 @@ from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
 from posebox.formats import netspec
 from posebox.formats.files import write_text
-from posebox.formats.netspec import Transform
 from posebox.formats.outputs import filling
 from posebox.formats.prototxt import write_prototxt
 from posebox.formats.weights import write_weights
+from posebox.people.record import PeopleRecord, read_people_model
 from posebox.pose import dense
+from posebox.pose.body.record import read_body_model
 from posebox.pose.record import PoseRecord, read_pose_model
-from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS
 from posebox.reid.joints import CPM, MODEL
 from posebox.reid.record import ReidRecord, read_reid_model
+from posebox.report.export_notes import Record, how_to_use
 
 FORMATS = ("onnx", "caffemodel")
 NOTE = "README.txt"
+_OF_ONE_NET: dict[str, Callable[[Path], tuple[Path, Record]]] = {
+    "pose": read_pose_model,
+    "body": read_body_model,
+    "people": read_people_model,
+}
 Axes = list[int | str]
 
 
@@ -32,12 +38,13 @@ class Exported:
 
     name: str  # the stem of its files
     folder: Path
-    record: PoseRecord | ReidRecord | None
+    record: Record | None
 
 
 def _nets_of(model: Path) -> list[Exported]:
-    if model_files.find_model(model)[1].get("task") == "pose":
-        return [Exported("net", *read_pose_model(model))]
+    task = str(model_files.find_model(model)[1].get("task"))
+    if task in _OF_ONE_NET:
+        return [Exported("net", *_OF_ONE_NET[task](model))]
     folder, record = read_reid_model(model)
     nets = [Exported("net", folder, record)]
     if record.joints == MODEL:
@@ -47,77 +54,6 @@ def _nets_of(model: Path) -> list[Exported]:
     return nets
 
 
-def _scaling(transform: Transform) -> str:
-    means = ", ".join(f"{mean:g}" for mean in transform.mean)
-    return f"Pixels are BGR, from 0 to 255. Subtract ({means}), and then multiply by {transform.scale:g}."
-
-
-def _dense_use(record: PoseRecord, net: Net) -> list[str]:
-    stride, _, multiple = dense.strides(net.blob_shapes)
-    if record.frame:
-        size = "Stretch a pedestrian's box to {} wide and {} high.".format(*record.frame)
-    else:
-        size = f"Resize the photo so that a standing person is {record.person_height:g} pixels tall."
-    joints = zip(record.skeleton.joint_parts, record.skeleton.joints, strict=True)
-    return [
-        size,
-        f"Pad it with the grey {dense.GREY}: {dense.margin(stride)} pixels above and to the left, and "
-        f"at least as many below and to the right, to make each side a multiple of {multiple}.",
-        _scaling(record.transform),
-        f"The sigmoid of `{dense.PARTS}` is each part's confidence in each cell. The cell in row r and "
-        f"column c is centred on x = {stride}(c - 1) - 0.5, y = {stride}(r - 1) - 0.5 of the unpadded image.",
-        f"The joints' channels are: {', '.join(f'{part} {joint}' for part, joint in joints)}.",
-        f"`{dense.TYPES}` holds {len(record.centres[0])} types x {len(record.centres)} edges of scores, "
-        "for a softmax over the types.",
-        "A channel's highest cell is a rough place for its joint. posebox chooses all the cells together, "
-        "with the graphical model in the JSON file.",
-    ]
-
-
-def _patch_use(record: PoseRecord) -> list[str]:
-    return [
-        f"The input is cut from a photo in which a standing person is {record.person_height:g} pixels tall.",
-        _scaling(record.transform),
-        "Class 0 is the background. The parts follow in the skeleton's order, each with one class for every "
-        "combination of its edges' types. The JSON file has the skeleton and the graphical model.",
-    ]
-
-
-def _reid_use(record: ReidRecord, net: Net) -> list[str]:
-    width, height = record.size
-    lines = [
-        f"`{PIXELS}` is the crop's three channels and then its PoseBox's three, each resized to "
-        f"{width} wide and {height} high. If the input is smaller, take their centre.",
-        _scaling(record.transform),
-        f"The PoseBox is of type {record.box.type}; posebox.reid.box.make_posebox makes it.",
-    ]
-    if CONFIDENCE in net.inputs:
-        lines.append(
-            f"`{CONFIDENCE}` is the joints' confidences, from 0 to 1, in this order: {', '.join(JOINTS)}."
-        )
-    lines.append(f"The descriptor is `{record.descriptors[0]}`.")
-    if record.flip:
-        lines.append(
-            "Average it with that of the mirrored pixels, whose confidences have their sides swapped."
-        )
-    if record.relu:
-        lines.append("Set its negative values to zero.")
-    return [*lines, "Scale it to unit length, and compare descriptors by Euclidean distance."]
-
-
-def _use(record: PoseRecord | ReidRecord | None, net: Net) -> list[str]:
-    """How to make a net's inputs and read its outputs."""
-    if isinstance(record, ReidRecord):
-        return _reid_use(record, net)
-    if record is None:
-        return [
-            "This is a convolutional pose machine.",
-            "Its input is BGR / 256 - 0.5, and a map of the person's centre.",
-            "Its last output is a heat map for each of 14 joints and the background.",
-        ]
-    return _dense_use(record, net) if dense.PARTS in net.outputs else _patch_use(record)
-
-
 def _write_net(exported: Exported, form: str, out: Path) -> list[str]:
     """Write one net's files, and give its part of the note."""
     deploy = netspec.select(model_files.read_net(exported.folder), "TEST")
@@ -125,7 +61,10 @@ def _write_net(exported: Exported, form: str, out: Path) -> list[str]:
     descriptors = exported.record.descriptors if isinstance(exported.record, ReidRecord) else ()
     outputs = list(dict.fromkeys([*descriptors, *net.outputs]))
     axes: dict[str, Axes] = {blob: ["batch", *net.blob_shapes[blob][1:]] for blob in (*net.inputs, *outputs)}
-    if dense.is_dense(deploy):
+    if isinstance(exported.record, PeopleRecord):
+        for blob, lengths in axes.items():
+            lengths[2:] = ("height", "width") if blob in net.inputs else ("cells",)
+    elif isinstance(exported.record, PoseRecord) and dense.is_dense(deploy):
         for blob, lengths in axes.items():
             lengths[2:] = ("height", "width") if blob in net.inputs else (f"{blob}_rows", f"{blob}_columns")
 
@@ -150,7 +89,7 @@ def _write_net(exported: Exported, form: str, out: Path) -> list[str]:
         lines.append(
             f"  {'Input' if blob in net.inputs else 'Output'} `{blob}`: {' x '.join(map(str, lengths))}"
         )
-    return lines + [f"  {line}" for line in _use(exported.record, net)]
+    return lines + [f"  {line}" for line in how_to_use(exported.record, net)]
 
 
 def export(model: str | Path, form: str, out: Path) -> list[str]:

@@ -1,6 +1,8 @@
 """Generated people: articulated, clothed figures in front of clutter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -29,6 +31,14 @@ class Outfit:
         shirt, stripe, trousers = rng.integers(10, 245, (3, 3)).tolist()
         skin, hair = rng.choice(_SKINS).tolist(), rng.integers(10, 70, 3).tolist()
         return cls(skin, hair, shirt, stripe, trousers, rng.random() < 0.5, rng.random() < 0.3)
+
+
+class Figure(NamedTuple):
+    """One person in an image."""
+
+    joints: np.ndarray  # in its pixels
+    tall: float  # when upright
+    outfit: Outfit
 
 
 def random_pose(rng: np.random.Generator, energy: float) -> np.ndarray:
@@ -60,7 +70,10 @@ def random_pose(rng: np.random.Generator, energy: float) -> np.ndarray:
     return np.array([joints[name] for name in JOINTS])
 
 
-def _clutter(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
+def draw_backdrop(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """Clutter, for `draw_scene` to make an image of this width and height."""
+    width = size[0] * _OVERSAMPLE
+    height = size[1] * _OVERSAMPLE
     colours = rng.integers(70, 200, 3) + rng.integers(-40, 40, (4, 4, 3))
     canvas = cv2.resize(colours.astype(np.uint8), (width, height), interpolation=cv2.INTER_CUBIC)
     for _ in range(8):
@@ -70,11 +83,7 @@ def _clutter(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
     return canvas
 
 
-def draw_figure(
-    joints: np.ndarray, tall: float, outfit: Outfit, size: tuple[int, int], rng: np.random.Generator
-) -> np.ndarray:
-    """An image of a width and height, with a figure `tall` pixels tall whose joints are given in pixels."""
-    canvas = _clutter(size[0] * _OVERSAMPLE, size[1] * _OVERSAMPLE, rng)
+def _paint(canvas: np.ndarray, joints: np.ndarray, tall: float, outfit: Outfit) -> None:
     at = dict(zip(JOINTS, (joints + 0.5) * _OVERSAMPLE - 0.5, strict=True))
 
     def stroke(start: np.ndarray, end: np.ndarray, colour: list[int], width: float) -> None:
@@ -100,5 +109,22 @@ def draw_figure(
     stroke(neck, neck + 0.3 * up, outfit.skin, 0.045)
     stroke(neck + 0.6 * up, neck + 0.62 * up, outfit.hair, 0.125)
     stroke(neck + 0.4 * up, neck + 0.48 * up, outfit.skin, 0.1)
-    image = cv2.resize(canvas, size, interpolation=cv2.INTER_AREA) * rng.uniform(0.85, 1.15)
+
+
+def draw_scene(
+    figures: Sequence[Figure], backdrop: np.ndarray, rng: np.random.Generator, light: float | None = None
+) -> np.ndarray:
+    """Some figures before a backdrop, the last in front. Without a `light`, it is drawn at random."""
+    canvas = backdrop.copy()
+    for figure in figures:
+        _paint(canvas, *figure)
+    size = (canvas.shape[1] // _OVERSAMPLE, canvas.shape[0] // _OVERSAMPLE)
+    image = cv2.resize(canvas, size, interpolation=cv2.INTER_AREA) * (light or rng.uniform(0.85, 1.15))
     return np.clip(image + rng.normal(0, 3, image.shape), 0, 255).astype(np.uint8)
+
+
+def draw_figure(
+    joints: np.ndarray, tall: float, outfit: Outfit, size: tuple[int, int], rng: np.random.Generator
+) -> np.ndarray:
+    """An image of a width and height, with one figure."""
+    return draw_scene([Figure(joints, tall, outfit)], draw_backdrop(size, rng), rng)

@@ -24,7 +24,9 @@ JOINTS = (
     "right_hip", "nose", "neck",
 )  # fmt: skip
 _COLUMNS = [0, 1, 2, 3, 4, 5, 6, 9, 16]  # of `coords`, for all but the neck
-_SWAPPED = [3, 4, 5, 0, 1, 2, 7, 6, 8]
+WITH_EYES = (*JOINTS[:-1], "left_eye", "right_eye")
+_EYE_COLUMNS = [12, 13]
+_SWAPPED = [3, 4, 5, 0, 1, 2, 7, 6, 8, 9]
 
 
 def torso_focus(box: np.ndarray) -> Focus:
@@ -38,13 +40,30 @@ def torso_focus(box: np.ndarray) -> Focus:
     )
 
 
+def to_observer_centric(joints: np.ndarray) -> np.ndarray:
+    """Swap the sides of one pose of JOINTS, if the person faces away."""
+    faces_away = joints[0, 0] < joints[3, 0] and joints[6, 0] < joints[7, 0]
+    return joints[_SWAPPED] if faces_away else joints
+
+
 def _person(root: Path, example: dict) -> Person:
     joints = np.asarray(example["coords"], float).T[_COLUMNS] - 1
-    if joints[0, 0] < joints[3, 0] and joints[6, 0] < joints[7, 0]:  # they face away
-        joints = joints[_SWAPPED]
     box = np.asarray(example["torsobox"], float) - 1
-    joints = np.vstack([joints, joints[[0, 3]].mean(0)])
+    joints = to_observer_centric(np.vstack([joints, joints[[0, 3]].mean(0)]))
     return Person(root / "images" / example["filepath"], joints, tuple(box.tolist()), torso_focus(box))
+
+
+def read_own_sides(root: Path) -> list[Person]:
+    """The training people as they were labelled: the joints are WITH_EYES, and left is the person's own."""
+    path = root / SOURCE.marker
+    columns = _COLUMNS + _EYE_COLUMNS
+    examples = read_structs(path, "examples")
+    with reading(path, "FLIC's examples", KeyError, IndexError, TypeError):
+        return [
+            Person(root / "images" / each["filepath"], np.asarray(each["coords"], float).T[columns] - 1)
+            for each in examples
+            if each["istrain"]
+        ]
 
 
 def read(root: Path) -> PoseSet:

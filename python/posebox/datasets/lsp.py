@@ -63,7 +63,7 @@ def read(root: Path, person_centric: bool = False) -> PoseSet:
 
 
 def read_extended(root: Path, person_centric: bool = False) -> list[Person]:
-    """More people to train on (Johnson and Everingham, CVPR 2011), if their shoulders and hips are known."""
+    """More people to train on (Johnson and Everingham, CVPR 2011). Their hidden joints have no labels."""
     path = root / "joints.mat"
     labels = read_matrix(path, "joints")
     if labels.ndim != 3 or labels.shape[:2] != (len(JOINTS), 3):
@@ -71,5 +71,9 @@ def read_extended(root: Path, person_centric: bool = False) -> list[Person]:
     points, visible = np.split(labels.transpose(2, 0, 1), [2], axis=2)
     joints = np.where((visible > 0) | (points > 1).all(2, keepdims=True), points - 1, np.nan)
     joints = joints if person_centric else to_observer_centric(joints)
-    known = np.flatnonzero(np.isfinite(joints[:, [2, 3, 8, 9]]).all((1, 2)))
-    return [Person(root / "images" / f"im{i + 1:05d}.jpg", joints[i]) for i in known]
+    return [Person(root / "images" / f"im{i + 1:05d}.jpg", pose) for i, pose in enumerate(joints)]
+
+
+def has_torso(person: Person) -> bool:
+    """Whether their shoulders and hips are labelled, which tell the observer's sides and their size."""
+    return bool(np.isfinite(person.joints[[2, 3, 8, 9]]).all())

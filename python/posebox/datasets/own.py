@@ -32,7 +32,7 @@ def _columns(names: Sequence[str], joints: Sequence[str]) -> list[int | None]:
     return [names.index(joint) if joint in names else places.get(plain_name(joint)) for joint in joints]
 
 
-def _read_json(path: Path, joints: Sequence[str]) -> Iterator[_Label]:
+def _read_json(path: Path, joints: Sequence[str], partial: bool) -> Iterator[_Label]:
     rows = [row for row in read_annotations(path).rows if row.keypoints and row.joint_names]
     if not rows:
         raise PoseboxError(
@@ -42,20 +42,21 @@ def _read_json(path: Path, joints: Sequence[str]) -> Iterator[_Label]:
     columns = {
         names: _columns(names, joints) for names in dict.fromkeys(tuple(row.joint_names) for row in rows)
     }
-    if all(None in each for each in columns.values()):
+    if not partial and all(None in each for each in columns.values()):
         names = min(columns, key=lambda each: columns[each].count(None))
         absent = joints[columns[names].index(None)]
         raise PoseboxError(f"{path}: no category has the keypoint '{absent}'.{suggest(absent, names)}")
     for row in rows:
         wanted = columns[tuple(row.joint_names)]
-        if None not in wanted:
-            points = only_found(read_keypoints(row))[np.array(wanted), :2]
+        if partial or None not in wanted:
+            given = np.vstack([only_found(read_keypoints(row))[:, :2], [np.nan, np.nan]])
+            points = given[[-1 if column is None else column for column in wanted]]
             yield _Label(row.image, points, np.array(row.box or [np.nan] * 4))
 
 
-def _read_table(path: Path, joints: Sequence[str]) -> Iterator[_Label]:
+def _read_table(path: Path, joints: Sequence[str], partial: bool) -> Iterator[_Label]:
     columns = [joint_column(f"{joint}_{axis}") for joint in joints for axis in "xy"]
-    for row in read_rows(path, ["file_name", *columns], rename=joint_column):
+    for row in read_rows(path, ["file_name"] if partial else ["file_name", *columns], rename=joint_column):
         points = np.reshape([row.number(column) for column in columns], (-1, 2))
         points[~np.isfinite(points).all(axis=1)] = np.nan
         box = np.array([row.number(column) for column in ("x", "y", "width", "height")])
@@ -87,9 +88,12 @@ def _person(image: Path, label: _Label) -> Person:
     return Person(image, label.joints, (*low, *high), Focus(window, length))
 
 
-def read(path: Path, images: Path, joints: Sequence[str]) -> list[Person]:
-    """The people who have at least two of the joints. File names are relative to `images`."""
-    labels = _read_json(path, joints) if path.suffix.lower() == ".json" else _read_table(path, joints)
+def read(path: Path, images: Path, joints: Sequence[str], partial: bool = False) -> list[Person]:
+    """The people who have at least two of the joints. File names are relative to `images`.
+
+    With `partial`, the file need not name every joint.
+    """
+    labels = (_read_json if path.suffix.lower() == ".json" else _read_table)(path, joints, partial)
     usable = [label for label in labels if np.isfinite(label.joints[:, 0]).sum() >= 2]
     if not usable:
         raise PoseboxError(f"{path}: nobody in it has two labelled joints")

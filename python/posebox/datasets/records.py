@@ -1,7 +1,10 @@
 """What the readers give."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -9,6 +12,8 @@ from posebox.errors import PoseboxError
 
 JUNK, DISTRACTOR = -1, 0  # Market-1501's identities for a bad detection, and for nobody in the set
 _FEW = 4
+Item = TypeVar("Item")
+Other = TypeVar("Other")
 Box = tuple[float, ...]  # left, top, right, bottom
 
 
@@ -29,6 +34,77 @@ class Person:
     joints: np.ndarray
     box: Box | None = None  # as the set gives it, to tell the people of one image apart
     focus: Focus | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The person in a box, with the joints of `body`. Left is their own."""
+
+    image: Path
+    box: Box
+    joints: np.ndarray  # 19 x 2, in 0-based pixels, and NaN where the place is not known
+    absent: np.ndarray  # 19 flags, for the joints that are known not to be in the picture
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A photo, with its people's boxes as rows of left, top, right and bottom."""
+
+    image: Path
+    boxes: np.ndarray
+    doubtful: np.ndarray  # boxes that may or may not hold a person
+    is_complete: bool = True  # whether everyone in it has a box
+
+
+@dataclass(frozen=True)
+class Splits(Generic[Item]):
+    """One of the sets that a net mixes. Choices are made on `validation`, and reported on `test`."""
+
+    train: list[Item]
+    validation: list[Item]
+    test: list[Item]
+
+    @classmethod
+    def by_number(cls, items: list[Item], numbers: Iterable[int], period: int) -> Self:
+        """Of every `period` numbers, the first tests and the middle one validates."""
+        splits = cls([], [], [])
+        held_out = {0: splits.test, period // 2: splits.validation}
+        for item, number in zip(items, numbers, strict=True):
+            held_out.get(number % period, splits.train).append(item)
+        return splits
+
+    def each(self, change: Callable[[Item], Other]) -> "Splits[Other]":
+        """The same split of what a function makes of each item."""
+        return Splits(
+            *([change(item) for item in split] for split in (self.train, self.validation, self.test))
+        )
+
+    def limited(self, count: int | None, seed: int) -> "Splits[Item]":
+        """A seeded subset of each split."""
+        splits = (self.train, self.validation, self.test)
+        return Splits(*(sample(split, count or len(split), seed) for split in splits))
+
+
+@dataclass(frozen=True)
+class Mixture(Generic[Item]):
+    """Several sets' training items. A set's weight is that of each item in it."""
+
+    sets: dict[str, list[Item]]
+    weights: dict[str, float]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """How often each set is drawn."""
+        totals = np.array([self.weights[name] * len(items) for name, items in self.sets.items()])
+        return totals / totals.sum()
+
+    def __len__(self) -> int:
+        return sum(map(len, self.sets.values()))
+
+    def draw(self, rng: np.random.Generator) -> Item:
+        """One item."""
+        items = list(self.sets.values())[rng.choice(len(self.sets), p=self.shares)]
+        return items[rng.integers(len(items))]
 
 
 @dataclass(frozen=True)
@@ -85,7 +161,7 @@ class ReidSet:
         """A seeded subset of each split, drawn person by person so that queries keep their matches."""
         if count >= max(len(self.train), len(self.query), len(self.gallery)):
             return self
-        gallery = _by_identity(self.gallery, count, seed)
+        gallery = sample_by_identity(self.gallery, count, seed)
         seen = {(crop.identity, crop.camera) for crop in gallery}
         query = [q for q in self.query if any(i == q.identity and c != q.camera for i, c in seen)]
         if not query:
@@ -93,7 +169,7 @@ class ReidSet:
         query = sample(query, count, seed)
         return replace(
             self,
-            train=_by_identity(self.train, count, seed),
+            train=sample_by_identity(self.train, count, seed),
             query=query,
             gallery=gallery,
             caveat=f"LIMIT={count}",
@@ -107,7 +183,7 @@ def views_of(query: list[Crop], boxes: list[Crop]) -> list[Crop]:
     return [box for box in boxes if (box.identity, box.camera) in wanted]
 
 
-def _by_identity(crops: list[Crop], count: int, seed: int) -> list[Crop]:
+def sample_by_identity(crops: list[Crop], count: int, seed: int) -> list[Crop]:
     """A few crops of one person after another, and only then more of each."""
     people: dict[int, list[Crop]] = {}
     for index in np.random.default_rng(seed).permutation(len(crops)):

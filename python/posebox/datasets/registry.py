@@ -9,18 +9,24 @@ from posebox.datasets import (
     buffy,
     cuhk03,
     demo,
+    demo_scenes,
+    everyday,
     flic,
+    footage,
     inria,
+    inria_people,
     lsp,
     market,
     market_joints,
+    mixing,
     own,
     own_crops,
     viper,
 )
-from posebox.datasets.records import PoseSet, ReidSet
+from posebox.datasets.records import PoseSet, ReidSet, Scene, Splits, Subject
 from posebox.datasets.source import Source
 from posebox.errors import PoseboxError
+from posebox.formats.joints import BODY
 
 
 @dataclass(frozen=True)
@@ -35,11 +41,17 @@ class Reading:
     joints: tuple[str, ...] = ()  # the skeleton's
     split: int = 1
     multi_query: bool = False
+    sets: tuple[str, ...] = ()  # those that are wanted, of a benchmark that mixes several
 
     def root(self, source: Source | None = None) -> Path:
         """The top folder of the benchmark's own set, or of another that it needs."""
         source = source or self.source
         return source.require(self.paths.get(source.variable), self.data, self.scratch)
+
+    def scenes(self) -> Path:
+        """The folder of person-free images, which may be any folder."""
+        source = inria.SOURCE
+        return source.find(self.paths.get(source.variable), self.data, self.scratch) or self.root(source)
 
 
 @dataclass(frozen=True)
@@ -47,9 +59,9 @@ class Benchmark:
     """A data set, and how it is scored."""
 
     name: str
-    task: str  # pose or reid
+    task: str  # pose, body, people or reid
     source: Source
-    read: Callable[[Reading], PoseSet | ReidSet]
+    read: Callable[[Reading], PoseSet | ReidSet | dict[str, Splits]]
     protocol: str  # a name in PROTOCOLS, in the task's evaluation.py
     trained_on: str = ""  # the benchmark whose experiments and models it uses, if it trains none
 
@@ -69,9 +81,8 @@ def _read_lsp(reading: Reading) -> PoseSet:
     data = lsp.read(reading.root(), labels.person_centric)
     if not labels.extended:
         return data
-    return replace(
-        data, train=data.train + lsp.read_extended(reading.root(lsp.EXTENDED), labels.person_centric)
-    )
+    more = lsp.read_extended(reading.root(lsp.EXTENDED), labels.person_centric)
+    return replace(data, train=[*data.train, *filter(lsp.has_torso, more)])
 
 
 def _read_buffy(reading: Reading) -> PoseSet:
@@ -114,6 +125,51 @@ def _read_own_crops(reading: Reading) -> ReidSet:
     return own_crops.read(reading.paths[reading.source.variable], reading.settings.split.held_out)
 
 
+def _read_scenes(reading: Reading) -> dict[str, Splits[Scene]]:
+    readers = {
+        "stanford40": lambda: everyday.read_boxes(reading.root()),
+        "inria": lambda: inria_people.read(reading.root(inria_people.SOURCE)),
+        "lspet": lambda: mixing.extended_scenes(reading.root(lsp.EXTENDED)),
+        "empty": lambda: mixing.empty_scenes(reading.scenes()),
+    }
+    return {name: readers[name]() for name in reading.sets}
+
+
+def _read_nobodies(reading: Reading) -> Splits[Subject]:
+    scenes = mixing.empty_scenes(reading.scenes())
+    train = mixing.nobodies(scenes.train, each=4)
+    if "stanford40" in reading.sets:
+        train += mixing.nobodies(everyday.read_boxes(reading.root()).train, each=2)
+    return Splits(train, mixing.nobodies(scenes.validation, each=1), [])
+
+
+def _read_own_subjects(reading: Reading) -> Splits[Subject]:
+    labels = reading.settings.data
+    file = Path(labels.train)
+    people = own.read(file, Path(labels.images or file.parent), BODY, partial=True)
+    return Splits([mixing.as_subject(person, BODY) for person in people], [], [])
+
+
+def _read_subjects(reading: Reading) -> dict[str, Splits[Subject]]:
+    readers = {
+        "stanford40": lambda: mixing.everyday_subjects(reading.root()),
+        "lsp": lambda: mixing.lsp_subjects(reading.root(lsp.SOURCE)),
+        "lspet": lambda: mixing.extended_subjects(reading.root(lsp.EXTENDED)),
+        "flic": lambda: mixing.flic_subjects(reading.root(flic.SOURCE)),
+        "empty": lambda: _read_nobodies(reading),
+        "own": lambda: _read_own_subjects(reading),
+    }
+    return {name: readers[name]() for name in reading.sets}
+
+
+def _read_demo_subjects(reading: Reading) -> dict[str, Splits[Subject]]:
+    scenes = demo_scenes.read(reading.root(demo_scenes.SOURCE))["empty"]
+    return {
+        "figures": mixing.lsp_subjects(reading.root()),
+        "empty": Splits(mixing.nobodies(scenes.train, each=1), [], []),
+    }
+
+
 BENCHMARKS = {
     benchmark.name: benchmark
     for benchmark in (
@@ -123,6 +179,16 @@ BENCHMARKS = {
         Benchmark("pedestrian", "pose", market.SOURCE, _read_pedestrians, "pedestrian"),
         Benchmark("own", "pose", own.SOURCE, _read_own, "own"),
         Benchmark("demo-pose", "pose", demo.POSE_SOURCE, _read_lsp, "lsp"),
+        Benchmark("people", "people", everyday.SOURCE, _read_scenes, "people"),
+        Benchmark("body", "body", everyday.SOURCE, _read_subjects, "body"),
+        Benchmark(
+            "demo-people",
+            "people",
+            demo_scenes.SOURCE,
+            lambda reading: demo_scenes.read(reading.root()),
+            "people",
+        ),
+        Benchmark("demo-body", "body", demo.POSE_SOURCE, _read_demo_subjects, "body"),
         Benchmark("market", "reid", market.SOURCE, _read_market, "market"),
         Benchmark("cuhk03", "reid", cuhk03.SOURCE, _read_cuhk03, "cuhk03"),
         Benchmark(
@@ -139,6 +205,8 @@ SOURCES = {
         *(each.source for each in BENCHMARKS.values()),
         lsp.EXTENDED,
         inria.SOURCE,
+        inria_people.SOURCE,
+        footage.SOURCE,
         market_joints.SOURCE,
     )
     if source.variable and not source.generated

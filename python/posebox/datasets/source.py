@@ -27,6 +27,11 @@ class Source:
     marker: str  # a path that lies in its top folder
     names: tuple[str, ...]  # what it may be called in data/
     generated: bool = False
+    other_marker: str = ""  # that of another layout in which the set is passed round
+
+    def is_in(self, folder: Path) -> bool:
+        """Whether a folder is the set's top one."""
+        return any((folder / marker).exists() for marker in (self.marker, self.other_marker) if marker)
 
     def locate(self, given: Path | None, data: Path) -> Path | None:
         """The set's folder or archive: `given`, or else what `data` has under one of its names."""
@@ -55,7 +60,7 @@ class Source:
         root = self.find(given, data, scratch)
         if root is None:
             raise PoseboxError(f"{self.title} is not in {data}/.\n{self.advice}")
-        if not (root / self.marker).exists():
+        if not self.is_in(root):
             raise PoseboxError(f"{given or root}: no {self.marker} in it.\n{self.advice}")
         return root
 

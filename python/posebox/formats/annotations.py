@@ -29,6 +29,7 @@ class Annotation:
     keypoints: Sequence[Any] = ()  # as the file has them; `joints.read_keypoints` makes an array of them
     joint_names: Sequence[str] = ()
     image_id: Id | None = None  # as the file has it
+    frame: int | None = None  # from 0, if the image is a video
 
 
 @dataclass
@@ -65,6 +66,8 @@ class _Row(Struct):
     keypoints: list[Any] | None = None
     keypoint_scores: list[float] | None = None  # MMPose keeps them apart
     joint_names: list[str] | None = None
+    box_score: float | None = None  # ours
+    frame: Any = None
 
 
 class _Coco(Struct):
@@ -116,7 +119,7 @@ def _keypoints(row: _Row) -> list[Any]:
 
 def _score(row: _Row, place: str) -> float | None:
     if row.joint_names:  # our poses.json, whose score is a pose's, and no probability
-        return None
+        return row.box_score or None
     if row.score is None:
         return row.confidence if isinstance(row.confidence, int | float) else None
     try:
@@ -165,6 +168,7 @@ def _from_coco(coco: _Coco, path: Path) -> Annotations:
             score=_score(row, place),
             category=category,
             keypoints=_keypoints(row),
+            frame=row.frame if isinstance(row.frame, int) else None,
             joint_names=row.joint_names or names,
             image_id=found.images.get(name, None if row.image_id is None else _whole(row.image_id)),
         )

@@ -56,7 +56,7 @@ def _csv_box(row: Row) -> tuple[float, ...]:
 
 
 def read_box_table(path: Path) -> Annotations:
-    """A CSV with a file's name and a box in each row, and perhaps a category and a score."""
+    """A CSV with a file's name and a box in each row, and perhaps a category, a score and a video's frame."""
     rows = read_rows(path, ("file_name", *_SIZED), ("file_name", *_CORNERS), rename=_column)
     columns = [column for column in _CATEGORY_COLUMNS if rows and column in rows[0].cells]
     if any(is_person(row.cells.get("name", "")) for row in rows):  # else it may be the person's own name
@@ -65,12 +65,14 @@ def read_box_table(path: Path) -> Annotations:
     for row in rows:
         score = row.number("score")
         category = row.cells[columns[0]] if columns else ""
+        frame = row.cells.get("frame", "")
         annotation = Annotation(
             row.text("file_name"),
             row.place,
             _csv_box(row),
             score=None if math.isnan(score) else score,
             category=plain_id(category) if category else None,
+            frame=int(frame) if re.fullmatch(r"\d{1,9}", frame) else None,
         )
         found.rows.append(annotation)
     return found

@@ -6,7 +6,18 @@ from typing import NamedTuple
 
 from posebox.errors import PoseboxError
 from posebox.formats.calibration import read_calibration, write_calibration
-from posebox.formats.model import COMPRESSED, NET, POSE, RECORD, copy, find_model, weights_file
+from posebox.formats.files import read_record, write_record
+from posebox.formats.model import (
+    COMPRESSED,
+    NET,
+    POSE,
+    RECORD,
+    SAME,
+    copy,
+    digest_model,
+    find_model,
+    weights_file,
+)
 from posebox.formats.outputs import filling
 from posebox.formats.prototxt import write_prototxt
 from posebox.formats.upgrade import read_net
@@ -58,4 +69,7 @@ def compress_model(path: Path, target: Path) -> Compressed:
         if calibration:
             # Rounding hardly moves a blob's range. Scores are of the old weights, so they stay behind.
             write_calibration(staging, calibration.ranges)
+        threshold = read_record(folder / SAME, "a threshold") if (folder / SAME).exists() else {}
+        if threshold.get("model") == digest_model(folder):  # nor does it move the threshold
+            write_record(staging / SAME, threshold | {"model": digest_model(staging)})
     return Compressed(target / COMPRESSED, renamed, calibration is not None)

@@ -1,8 +1,9 @@
-"""Finding the images in folders, without taking posebox's own outputs for them."""
+"""Finding the images and videos in folders, without taking posebox's own outputs for them."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 
 from posebox.errors import PoseboxError, some_of
@@ -12,6 +13,15 @@ SUFFIXES = {
     ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pgm",
     ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp",
 }  # fmt: skip
+VIDEO_SUFFIXES = {
+    ".3gp", ".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv",
+    ".ts", ".webm", ".wmv",
+}  # fmt: skip
+
+
+def has_video_suffix(path: Path) -> bool:
+    """Whether a file is named as a video."""
+    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def has_image_suffix(path: Path) -> bool:
@@ -43,7 +53,7 @@ def list_files(folder: Path, skip: Callable[[Path], bool] | None = None) -> list
 
 @dataclass
 class Gathered:
-    """The images that a user named as files or folders, and what lay among them."""
+    """The images and videos that a user named as files or folders, and what lay among them."""
 
     images: dict[str, Path] = field(default_factory=dict)  # by their paths from the folder above them all
     other_files: list[Path] = field(default_factory=list)
@@ -53,7 +63,10 @@ class Gathered:
     def notes(self) -> list[str]:
         """Sentences that count and name what was passed over."""
         kinds = {
-            "file(s) whose suffix is not an image's": self.other_files,
+            "file(s) whose suffix is not an image's": [*filterfalse(has_video_suffix, self.other_files)],
+            "video(s), which are read only with a detector or boxes": [
+                *filter(has_video_suffix, self.other_files)
+            ],
             "output(s) of posebox's own": self.outputs,
         }
         return [
@@ -63,8 +76,8 @@ class Gathered:
         ]
 
 
-def gather_images(given: Sequence[Path]) -> Gathered:
-    """The images that are named, and those in and below the folders that are named."""
+def gather_images(given: Sequence[Path], videos: bool = False) -> Gathered:
+    """The files that are named, and the images in and below the folders that are named; perhaps videos too."""
     gathered = Gathered()
 
     def skip(folder: Path) -> bool:
@@ -82,7 +95,7 @@ def gather_images(given: Sequence[Path]) -> Gathered:
         images_before = len(images)
         outputs_before = len(gathered.outputs)
         for file in list_files(path, skip) if is_folder else [path]:
-            if is_folder and not has_image_suffix(file):
+            if is_folder and not (has_image_suffix(file) or (videos and has_video_suffix(file))):
                 gathered.other_files.append(file)
             elif is_overlay(file):
                 gathered.outputs.append(file)

@@ -79,6 +79,13 @@ def read_image(path: Path) -> np.ndarray:
     return decode_image(data, path)
 
 
+def stored_size(path: Path) -> Size:
+    """An image's width and height, from its header and before any turn. A bad file's is 0 x 0."""
+    with suppress(*_DAMAGED, Image.DecompressionBombError), Image.open(path, formats=_FORMATS) as image:
+        return image.size
+    return 0, 0
+
+
 def require_size(pixels: np.ndarray, name: object) -> np.ndarray:
     """Refuse an image that is too small to show a person."""
     height, width = pixels.shape[:2]
@@ -149,6 +156,26 @@ def rescale(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     size = np.array(image.shape[1::-1])
     width, height = np.maximum(1, np.rint(size * scale)).astype(int)
     return resize(image, width, height), np.array([width, height]) / size
+
+
+def warp(image: np.ndarray, mapping: np.ndarray, size: Size, beyond: Sequence[float]) -> np.ndarray:
+    """A view in which an image's point p lies at `mapping @ (p, 1)`. A pixel spans from n to n + 1.
+
+    Where the view shrinks the image, blocks of pixels are averaged first, so that detail does not alias.
+    """
+    matrix = mapping[:, :2]
+    corners = np.array([[0, 0], [size[0], 0], [0, size[1]], size]) - mapping[:, 2]
+    sources = corners @ np.linalg.inv(matrix).T
+    whole = np.array(image.shape[1::-1])
+    block = int(np.clip(1.3 / np.sqrt(abs(np.linalg.det(matrix))), 1, whole.min()))
+    low = np.clip(sources.min(0) - block, 0, whole - block).astype(int)
+    blocks = np.maximum((np.minimum(sources.max(0) + 2 * block, whole) - low) // block, 1).astype(int)
+    high = low + blocks * block
+    piece = image[low[1] : high[1], low[0] : high[0]]
+    if block > 1:
+        piece = cv2.resize(piece, blocks.tolist(), interpolation=cv2.INTER_AREA)
+    shift = mapping @ (*(low + block / 2), 1) - 0.5  # OpenCV counts from the centre of a pixel
+    return cv2.warpAffine(piece, np.column_stack([matrix * block, shift]), size, borderValue=beyond)
 
 
 def scale_points(points: np.ndarray, factors: np.ndarray | float) -> np.ndarray:

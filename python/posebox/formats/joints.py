@@ -77,6 +77,7 @@ ORDERS: dict[str, Sequence[str]] = {
     "BODY_135": _padded([*COCO, "neck", "head_top"], 135),
     "Halpe's whole body": _padded([*COCO, "head_top", "neck"], 136),
 }
+BODY = (*ORDERS["LSP"], *FACE)  # the joints of our model of that name
 _USUAL = ("COCO", "BODY_25")  # far commoner than the other orders of their lengths
 _STEP = 0.08  # in an upright body, each of shoulder, hip, knee and ankle is this share of it below the last
 _MOST_RELATIVE = 1.5  # a joint may lie outside its image

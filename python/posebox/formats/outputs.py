@@ -17,7 +17,9 @@ PAGE = re.compile(
     rb'<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; img-src data:; style)'
 )
 POSES = re.compile(rb'\[\n(\]\n$|\{"file_name": .*"box": .*"joint_names": )')
-RANKS = re.compile(rb"(\xef\xbb\xbf)?query,rank,gallery,distance(,status)?\r?\n")
+RANKS = re.compile(
+    rb"(\xef\xbb\xbf)?query,rank,gallery,distance(,same(,x,y,width,height(,frame,track,start,end)?)?)?(,status)?\r?\n"
+)
 COCO_RESULTS = re.compile(rb'\[\n(\]\n$|\{"image_id": .*, "category_id": [^,]*, "keypoints": \[)')
 COCO_IMAGES = re.compile(rb'\{"info": \{\}, "images": \[')
 PLOT = re.compile(  # matplotlib's figure of our size, 7 x 4.5 inches
@@ -31,8 +33,10 @@ _STAGE = re.compile(rb'\{\s*"version": \d+,\s*"stage": ')
 
 POSES_FILE = "poses.json"
 OVERLAYS = "overlays"
+TRACKS = "tracks"
 # An overlay is a JPEG with this comment after its header, so it is known wherever it is moved.
 OVERLAY_COMMENT = b"\xff\xfe\x00\x11posebox overlay"
+VIDEO_COMMENT = b"\x00\x00\x00\x17freeposebox overlay"  # a video ends with this, which players pass over
 JPEG_HEADER_BYTES = 20
 _OVERLAY = re.compile(rb"\xff\xd8.{18}" + re.escape(OVERLAY_COMMENT), re.DOTALL)
 _OPENCV_JPEG = re.compile(bytes.fromhex("ffd8 ffe000104a46494600010100000100010000 ffdb00430002010101010102"))
@@ -48,6 +52,15 @@ def begins_as(path: Path, start: re.Pattern[bytes]) -> bool:
         return False
 
 
+def _ends_with(path: Path, end: bytes) -> bool:
+    try:
+        with path.open("rb") as file:
+            file.seek(-len(end), os.SEEK_END)
+            return file.read() == end
+    except OSError:
+        return False
+
+
 def is_overlay_folder(folder: Path) -> bool:
     """Whether a folder is the `overlays` beside our poses.json, or beside the work towards one."""
     if folder.name != OVERLAYS:
@@ -56,11 +69,13 @@ def is_overlay_folder(folder: Path) -> bool:
 
 
 def is_overlay(path: Path) -> bool:
-    """Whether `estimate` drew an image.
+    """Whether `estimate` drew an image or a video.
 
     Release 0.1's overlays have no comment. They are OpenCV's JPEGs, with names like photo.png.jpg, in
     an overlay folder.
     """
+    if path.suffix == ".mp4":
+        return _ends_with(path, VIDEO_COMMENT)
     if path.suffix.lower() not in (".jpg", ".jpeg"):
         return False
     if begins_as(path, _OVERLAY):

@@ -1,6 +1,7 @@
 """Starting weights for both streams, from the Hugging Face hub or from a caffemodel.
 
-A stream's layers are named as in the source net, behind `img_` or `pb_`. ResNets use He's names.
+A stream's layers are named as in the source net, behind `img_` or `pb_`. ResNets use He's names. Other
+families use the hub's own, with underscores for dots, and `_scale` after a BatchNorm's for its Scale.
 """
 
 import os
@@ -19,6 +20,7 @@ STREAMS = ("img_", "pb_")
 HUB = "hub:"
 HUB_STAGE = "hub"  # in a net that takes either source, this stage selects the hub's strides and scaling
 _HUB_FILE = "model.safetensors"
+_FIRST_CONVOLUTIONS = ("conv1", "conv_stem")
 _HUB_STD = np.array([0.225, 0.224, 0.229]) * 255  # BGR
 
 
@@ -50,7 +52,7 @@ def read_trunk(path: Path, transform: Transform) -> Weights:
         return read_weights(path)
     from safetensors.numpy import load_file
 
-    return from_torchvision(load_file(path), transform)
+    return from_hub(load_file(path), transform)
 
 
 def _he_name(module: str) -> str | None:
@@ -62,21 +64,31 @@ def _he_name(module: str) -> str | None:
     return f"{int(match[1]) + 1}{chr(ord('a') + int(match[2]))}_branch{branch}"
 
 
-def from_torchvision(tensors: Mapping[str, np.ndarray], transform: Transform) -> Weights:
-    """A torchvision-style ResNet as Caffe layers, for BGR input that has been through `transform`."""
+def _layer_names(module: str) -> tuple[str, str, str]:
+    """What one of the hub's modules is called here, if it is a convolution, a BatchNorm or its Scale."""
+    if name := _he_name(module):
+        return f"res{name}", f"bn{name}", f"scale{name}"
+    name = module.replace(".", "_")
+    return name, name, f"{name}_scale"
+
+
+def from_hub(tensors: Mapping[str, np.ndarray], transform: Transform) -> Weights:
+    """Convolutions and BatchNorms as Caffe layers, for BGR input that has been through `transform`."""
     weights: Weights = {}
     for key, array in tensors.items():
         module, _, role = key.rpartition(".")
-        name = "_conv1" if module == "bn1" else _he_name(module)
-        if module == "conv1":
+        convolution, norm, scale = _layer_names(module)
+        if module == "bn1" and "conv1.weight" in tensors:
+            norm, scale = "bn_conv1", "scale_conv1"
+        if array.ndim == 4 and module in _FIRST_CONVOLUTIONS:
             # The net scales all channels alike. What is left of each one's deviation goes into the filters.
             gain = 1 / (_HUB_STD * transform.scale)
-            weights["conv1"] = [(array[:, ::-1] * gain[:, None, None]).astype(np.float32)]
-        elif name and array.ndim == 4:
-            weights[f"res{name}"] = [array]
-        elif name and role == "running_mean":
-            weights[f"bn{name}"] = [array, tensors[f"{module}.running_var"], np.ones(1, np.float32)]
-            weights[f"scale{name}"] = [tensors[f"{module}.weight"], tensors[f"{module}.bias"]]
+            weights[convolution] = [(array[:, ::-1] * gain[:, None, None]).astype(np.float32)]
+        elif array.ndim == 4:
+            weights[convolution] = [array]
+        elif role == "running_mean":
+            weights[norm] = [array, tensors[f"{module}.running_var"], np.ones(1, np.float32)]
+            weights[scale] = [tensors[f"{module}.weight"], tensors[f"{module}.bias"]]
     return weights
 
 

@@ -14,6 +14,8 @@ from posebox.errors import PoseboxError, reading, suggest
 from posebox.formats.files import read_text
 from posebox.formats.pretrained import names_trunk
 from posebox.formats.prototxt import read_prototxt
+from posebox.people.settings import Detection, Mosaics, SceneMix
+from posebox.pose.body.settings import OwnLabels, SubjectMix, Variation
 from posebox.pose.settings import Augmentation, Crops, Data, Frame, Patches, Search, Ssvm, Tree, Types
 from posebox.progress import log
 from posebox.reid.settings import Jitter, PoseBox, Poses, Split
@@ -31,7 +33,7 @@ _MEASURED = ("hours", "snapshot_gb")  # files from the first release may have th
 
 
 class Experiment(Settings, frozen=True):
-    """What both tasks have."""
+    """What every task has."""
 
     solver: str
     parent: str = ""  # the experiment whose scores are shown beside this one's
@@ -58,6 +60,23 @@ class PoseExperiment(Experiment, frozen=True):
     frame: Frame = Frame()
     ssvm: Ssvm = Ssvm()
     search: Search = Search()
+
+
+class BodyExperiment(Experiment, frozen=True):
+    """The first paper's graph, for a person in a box."""
+
+    mix: SubjectMix = SubjectMix()
+    data: OwnLabels = OwnLabels()
+    variation: Variation = Variation()
+    types: Types = Types()
+
+
+class PeopleExperiment(Experiment, frozen=True):
+    """The detector."""
+
+    mix: SceneMix = SceneMix()
+    mosaics: Mosaics = Mosaics()
+    detection: Detection = Detection()
 
 
 class ReidExperiment(Experiment, frozen=True):

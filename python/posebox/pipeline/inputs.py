@@ -10,6 +10,7 @@ import numpy as np
 from posebox.datasets.records import Crop
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
+from posebox.formats.colours import IMAGENET
 from posebox.formats.database import database_size, encode_datum, write_database
 from posebox.formats.files import require_space
 from posebox.formats.images import read_image, write_image
@@ -56,7 +57,7 @@ class TrainingInput:
     counts: dict[str, int] = field(default_factory=dict)  # of the patches in each LMDB
 
 
-def _scheduled(run: Run, recipe: Recipe, samples: int) -> Recipe:
+def scheduled(run: Run, recipe: Recipe, samples: int) -> Recipe:
     """The recipe with the steps that `epochs`, `schedule` and ITERS give for so many samples."""
     settings = run.settings
     if settings.epochs:
@@ -112,7 +113,7 @@ def patch_input(
         recipe.data_layer.fail("patches are cut to the deployed input's size; use patches.shift")
     one_type = np.zeros((len(people.skeleton.edges), 1, 2))
     labelled = {split: int((_patch_labels(people, split, one_type) >= 0).sum()) for split in SPLITS}
-    recipe = _scheduled(run, recipe, patch_count(labelled["train"], settings))
+    recipe = scheduled(run, recipe, patch_count(labelled["train"], settings))
     read = {"train": recipe.iterations * recipe.batch, "val": recipe.test_samples}
     counts = {
         split: min(read[split], patch_count(labelled[split], settings)) for split in SPLITS if read[split]
@@ -154,7 +155,7 @@ def _crop_sampler(
 
 def crop_input(run: Run, recipe: Recipe, people: TrainingPeople, types: Step) -> TrainingInput:
     """Crops with a target map for each of the two heads."""
-    recipe = _scheduled(run, recipe, len(people.of_split("train")))
+    recipe = scheduled(run, recipe, len(people.of_split("train")))
     sizes = dense.input_sizes(recipe.train)
     if people.frame:
         least = np.add(people.frame, dense.margin(sizes[dense.IMAGE][0] // sizes[dense.PART_TARGETS][0]))
@@ -162,7 +163,7 @@ def crop_input(run: Run, recipe: Recipe, people: TrainingPeople, types: Step) ->
             recipe.net.fail(f"its image must be at least {least[1]} x {least[0]}, to hold the frame")
     frame = run.settings.frame if people.frame else None
     crops = partial(_crop_sampler, people, types, sizes, run.settings.crops, frame)
-    return TrainingInput(recipe, dense.TRANSFORM, (dense.PARTS, dense.TYPES), sampler=crops)
+    return TrainingInput(recipe, IMAGENET, (dense.PARTS, dense.TYPES), sampler=crops)
 
 
 # ---- Images with their PoseBoxes and confidences, as in the second paper
@@ -226,7 +227,7 @@ def fusion_input(
     """A net with Data layers reads two LMDBs in the same order; one with Input layers gets fresh samples."""
     settings = run.settings
     recipe = replace(recipe.with_classes(int(_classes(crops).max()) + 1), outputs=settings.descriptors)
-    recipe = _scheduled(run, recipe, len(crops))
+    recipe = scheduled(run, recipe, len(crops))
     blobs = {top for layer in recipe.deploy.all("layer") for top in layer.all("top")}
     if not settings.descriptors or set(settings.descriptors) - blobs:
         raise PoseboxError(f"{run.file}: descriptors must name blobs of {recipe.net.file}")

@@ -10,7 +10,7 @@ from posebox.engines.launch import rank
 from posebox.errors import PoseboxError
 from posebox.extras import require_training
 from posebox.formats.results import RESULT, read_result
-from posebox.pipeline import pose, reid
+from posebox.pipeline import body, people, pose, reid
 from posebox.pipeline.choice import choose_run
 from posebox.pipeline.price import count_work
 from posebox.pipeline.request import Request
@@ -35,7 +35,8 @@ class OutOfTimeError(Exception):
 
 def steps_of(run: Run) -> dict[str, Step]:
     """A run's steps by their names."""
-    return {"pose": pose.steps, "reid": reid.steps}[run.benchmark.task](run, run.benchmark)
+    by_task = {"pose": pose.steps, "body": body.steps, "people": people.steps, "reid": reid.steps}
+    return by_task[run.benchmark.task](run, run.benchmark)
 
 
 def _seeded(run: Run) -> list[Run]:

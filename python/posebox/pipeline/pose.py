@@ -26,7 +26,7 @@ from posebox.pipeline.training import inherited_images, net_step, planned_traini
 from posebox.pipeline.weights import read_recipe, weights_step
 from posebox.pose import ablations, dense
 from posebox.pose.calibration import calibrate_pose
-from posebox.pose.estimator import PoseEstimator, open_scorer
+from posebox.pose.estimator import PhotoEstimator, open_scorer
 from posebox.pose.evaluation import PROTOCOLS, PoseProtocol, own_protocol
 from posebox.pose.fitting import fit_graph
 from posebox.pose.graph import Graph
@@ -155,7 +155,7 @@ def _pack_model(
     record = structs.replace(record, **record_training(planned, fitting.net, images, inherited))
     save_model(folder, fitting.deploy, fitting.weights_file, record)
 
-    estimator = PoseEstimator(folder, engine, device, "float32")
+    estimator = PhotoEstimator(folder, engine, device, "float32")
     held_out = people.of_split("val")[:CALIBRATED]
     poses = thread_map(lambda person: estimator.estimate(person.image, person.focus), held_out)
     thresholds = Thresholds.of([pose.score for pose in track(poses, "thresholds", len(held_out))])

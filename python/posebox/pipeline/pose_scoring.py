@@ -18,7 +18,7 @@ from posebox.pipeline.run import GivenModel, Run
 from posebox.pipeline.scoring import Label, save_result
 from posebox.pipeline.step import Facts, Step
 from posebox.pose.decoder import Decoder
-from posebox.pose.estimator import PoseEstimator
+from posebox.pose.estimator import PhotoEstimator
 from posebox.pose.evaluation import PoseProtocol
 from posebox.pose.graph import Graph
 from posebox.pose.photos import Photo
@@ -41,7 +41,7 @@ def _find_poses(
     precision: str,
     device: str | None,
 ) -> Facts:
-    estimator = PoseEstimator(model.folder, engine, device, precision)
+    estimator = PhotoEstimator(model.folder, engine, device, precision)
     if missing := [joint for joint in joints if joint not in estimator.joint_names]:
         raise PoseboxError(f"{model.folder}: this set needs a model that finds the {missing[0]}")
 
@@ -135,7 +135,7 @@ def _ablate(
 ) -> Facts:
     start = time.perf_counter()
     named = graphs(Runtime(engine, device))
-    estimator = PoseEstimator(model.folder, engine, device, "float32")
+    estimator = PhotoEstimator(model.folder, engine, device, "float32")
     named["Full Model"] = estimator.decoder.graph
     decoders = [Decoder(graph) for graph in named.values()]
 

@@ -21,7 +21,7 @@ from posebox.pipeline.scoring import Label
 from posebox.pipeline.step import Facts, Step
 from posebox.pipeline.training import inherited_images, net_step, planned_training, record_training
 from posebox.pipeline.weights import read_recipe, weights_step
-from posebox.reid.calibration import calibrate_reid
+from posebox.reid.calibration import calibrate_reid, measure_threshold, threshold_crops
 from posebox.reid.evaluation import PROTOCOLS
 from posebox.reid.joints import FILE, MODEL, JointSource
 from posebox.reid.record import ReidRecord, read_reid_model
@@ -62,6 +62,7 @@ def _pack_model(
     record: ReidRecord,
     poses: Step,
     crops: list[Crop],
+    strangers: list[Crop],
     source: JointSource,
     planned: Training,
     inherited: str,
@@ -72,6 +73,7 @@ def _pack_model(
     source.pack(folder)
     model_files.save_model(folder, deploy, net.folder / net.facts["weights"], record)
     calibrate_reid(folder, crops, np.load(poses.folder / KEYPOINTS))
+    measure_threshold(folder, strangers)
     return {}
 
 
@@ -116,6 +118,7 @@ def _training_steps(run: Run, data: ReidSet) -> dict[str, Step]:
         record=record,
         poses=poses,
         crops=data.train,
+        strangers=threshold_crops(data.gallery),
         source=joints,
         planned=planned,
         inherited=inherited_images(run),

@@ -12,13 +12,25 @@ from posebox.engines.interface import TRAINING_ENGINES, check_engine, default_en
 from posebox.errors import PoseboxError
 from posebox.formats.model import find_model
 from posebox.formats.results import Training
-from posebox.pipeline.experiment import Experiment, PoseExperiment, ReidExperiment, read_experiment
+from posebox.pipeline.experiment import (
+    BodyExperiment,
+    Experiment,
+    PeopleExperiment,
+    PoseExperiment,
+    ReidExperiment,
+    read_experiment,
+)
 from posebox.pipeline.request import Request
 from posebox.pipeline.step import Facts, Price, Step
 from posebox.resources import EXPERIMENTS
 from posebox.settings import load_settings
 
-_KINDS: dict[str, type[Experiment]] = {"pose": PoseExperiment, "reid": ReidExperiment}
+_KINDS: dict[str, type[Experiment]] = {
+    "pose": PoseExperiment,
+    "body": BodyExperiment,
+    "people": PeopleExperiment,
+    "reid": ReidExperiment,
+}
 
 
 def find_benchmark(name: str) -> Benchmark:
@@ -63,7 +75,7 @@ class Run:
 
     @cached_property
     def settings(self) -> Any:
-        """A PoseExperiment or a ReidExperiment."""
+        """The Experiment of its task."""
         kind = _KINDS[self.benchmark.task]
         return read_experiment(kind, self.file, EXPERIMENTS / self.benchmark.trainer, self.request.overrides)
 
@@ -125,7 +137,7 @@ class Run:
         return [self, *(Run(alone, n, str(Path(self.subfolder, f"split-{n}"))) for n in range(2, count + 1))]
 
     def read(self, **choices: Any) -> Any:
-        """The benchmark's PoseSet or ReidSet. `choices` are fields of its Reading."""
+        """The benchmark's PoseSet, ReidSet or Splits by their names. `choices` are fields of its Reading."""
         request = self.request
         reading = Reading(self.benchmark.source, request.paths, request.data, self.shared, self.settings)
         return self.benchmark.read(replace(reading, split=self.split, **choices))

@@ -1,6 +1,8 @@
-"""What the two tasks' evaluations share: the labels of a result, and results made of other results."""
+"""What the tasks' evaluations share: the labels of a result, and results made of other results."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -35,6 +37,15 @@ class Label:
         return cls(
             benchmark.name, caveat, benchmark.source.generated, benchmark.is_own, shipped, run.settings.seed
         )
+
+
+@contextmanager
+def timing(engine: str, precision: str, hardware: str) -> Iterator[Facts]:
+    """The facts that `save_result` needs, of a step that both runs a model and scores it."""
+    facts: Facts = {"engine": engine, "precision": precision, "hardware": hardware}
+    start = time.perf_counter()
+    yield facts
+    facts["seconds"] = round(time.perf_counter() - start, 1)
 
 
 def _overlap(training: dict[str, Any], people: Iterable[Sequence[Path]]) -> str:

@@ -39,11 +39,7 @@ def _data_set(source: Source, given: Path | None, data: Path) -> str:
     path = source.locate(given, data)
     if path is None or not path.exists():
         return f"not found: put it at {data / source.names[0]}, or set {source.variable}"
-    if (
-        path.is_dir()
-        and source is not inria.SOURCE
-        and not (source.top_folder(path) / source.marker).exists()
-    ):
+    if path.is_dir() and source is not inria.SOURCE and not source.is_in(source.top_folder(path)):
         return f"{path} has no {source.marker}"
     return str(path)
 

@@ -13,7 +13,7 @@ from posebox.engines.onnx.observer import Observer
 from posebox.engines.runtime import Runtime
 from posebox.formats.calibration import CALIBRATION_SAMPLES, LEAST_HELD_OUT, Check, Ranges, write_calibration
 from posebox.parallel import thread_map
-from posebox.pose.estimator import PoseEstimator
+from posebox.pose.estimator import PhotoEstimator
 from posebox.pose.record import read_pose_model
 from posebox.progress import track
 
@@ -31,7 +31,7 @@ def share_near(estimate: np.ndarray, truth: np.ndarray) -> float:
 
 def _measure_ranges(folder: Path, people: Sequence[Person]) -> Ranges:
     observer = Observer()
-    estimator = PoseEstimator(folder, observer)
+    estimator = PhotoEstimator(folder, observer)
     for person in people:
         if estimator.frame:
             estimator.estimate(person.image, person.focus)
@@ -57,7 +57,7 @@ def calibrate_pose(
         return None
 
     def scores(runtime: Runtime) -> dict[str, float]:
-        estimator = PoseEstimator(folder, runtime)
+        estimator = PhotoEstimator(folder, runtime)
         poses = thread_map(lambda person: estimator.estimate(person.image, person.focus), held_out)
         found = [pose.keypoints[:, :2] for pose in track(poses, runtime.precision, len(held_out))]
         truth = np.array([person.joints for person in held_out])

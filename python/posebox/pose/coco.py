@@ -33,7 +33,10 @@ def number_images(names: Sequence[str]) -> dict[str, Id]:
 def coco_result(entry: dict[str, Any], image_id: Id, category_id: Id) -> dict[str, Any]:
     """An entry of poses.json as one of COCO's results."""
     keypoints = _keypoints(entry)
-    return {"image_id": image_id, "category_id": category_id, "keypoints": keypoints, "score": entry["score"]}
+    score = entry["score"]
+    if "nose" in entry["joint_names"] and entry["sides"] == "person":  # both scores then run from 0 to 1
+        score *= entry.get("box_score") or 1
+    return {"image_id": image_id, "category_id": category_id, "keypoints": keypoints, "score": score}
 
 
 def write_coco_images(path: Path, image_ids: Mapping[str, Id], category_ids: Sequence[Id]) -> None:

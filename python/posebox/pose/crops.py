@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from posebox.engines.feeding import shuffled
+from posebox.formats.colours import GREY, IMAGENET, random_lighting
 from posebox.formats.images import Size, rescale, resize
-from posebox.pose.dense import GREY, IMAGE, PART_TARGETS, TRANSFORM, TYPE_TARGETS, margin
-from posebox.pose.patches import random_lighting
+from posebox.pose.dense import IMAGE, PART_TARGETS, TYPE_TARGETS, margin
 from posebox.pose.photos import Photo, cut_window, window_maps
 from posebox.pose.relations import assign_types
 from posebox.pose.settings import Augmentation, Crops, Frame
@@ -98,7 +98,7 @@ class CropSampler:
         types = assign_types(self.skeleton.offsets(parts)[None] / person, self.centres)[0].astype(np.float32)
         near = _squared_distances(parts, size, cells) <= (TYPE_RADIUS * size[0] / cells[0]) ** 2
         return {
-            IMAGE: TRANSFORM(crop[None])[0],
+            IMAGE: IMAGENET(crop[None])[0],
             PART_TARGETS: np.nan_to_num(peaks, nan=IGNORED),
             TYPE_TARGETS: np.where(near[self.skeleton.edges[:, 0]], types[:, None, None], IGNORED),
         }

@@ -9,6 +9,7 @@ import numpy as np
 from posebox.engines.net import Net
 from posebox.engines.runtime import Runtime
 from posebox.formats import netspec
+from posebox.formats.colours import GREY, IMAGENET
 from posebox.formats.images import Size
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Shape, Weights
@@ -17,8 +18,6 @@ from posebox.pose.skeleton import Skeleton
 
 IMAGE, PART_TARGETS, TYPE_TARGETS = "image", "part_targets", "type_targets"  # the inputs
 PARTS, TYPES, BY_TYPE = "parts", "types", "by_type"  # the layers whose sizes follow the skeleton
-TRANSFORM = netspec.Transform((103.53, 116.28, 123.675), 0.017)  # what training applies
-GREY = (104, 116, 124)  # what lies beyond an image
 
 
 def is_dense(net: Message) -> bool:
@@ -74,7 +73,7 @@ class DenseScorer(Scorer):
         skeleton: Skeleton,
         types: int,
         engine: str | Runtime,
-        transform: netspec.Transform = TRANSFORM,
+        transform: netspec.Transform = IMAGENET,
     ) -> None:
         self.skeleton = skeleton
         self.types = types

@@ -1,7 +1,7 @@
 """A trained pose model, from an image to its best pose."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,10 @@ from posebox.datasets.records import Box, Focus
 from posebox.engines.runtime import Runtime, choose_runtime
 from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
-from posebox.formats.images import ImageLike, as_image, as_list
+from posebox.formats.images import ImageLike, as_image
 from posebox.formats.netspec import Transform
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Weights, read_weights
-from posebox.parallel import thread_map
 from posebox.pose.decoder import Decoder
 from posebox.pose.dense import DenseScorer, is_dense
 from posebox.pose.frame_search import FrameSearch
@@ -46,27 +45,12 @@ def open_scorer(
     return PartScorer(deploy, arrays, transform, skeleton, types, engine, windowed)
 
 
-class PoseEstimator:
-    """Finds the joints of one person in each image, or in each box.
-
-    An image is a path, a PIL image, or a height x width x 3 uint8 array in OpenCV's order, BGR.
-
-    Args:
-        model: a shipped model ("lsp", "flic" or "pedestrian"), or a trained model's folder.
-        engine: "onnx", "torch" or "caffe". By default it is onnx, or torch if that has a GPU.
-        device: "cpu", "cuda" or "cuda:1". By default it is the best that works.
-        precision: "float32" or "int8". By default it is int8 on a CPU, if the model has passed its check in
-            int8. The attribute of this name says which runs.
-
-    Example:
-        >>> estimator = PoseEstimator("lsp")
-        >>> keypoints = estimator(["photos/runner.jpg"])  # 1 x 14 x (x, y, confidence)
-        >>> x, y, confidence = keypoints[0, estimator.joint_names.index("neck")]
-    """
+class PhotoEstimator:
+    """One of the first paper's models, which searches a photo or a window of it for one person."""
 
     def __init__(
         self,
-        model: str | Path = "lsp",
+        model: str | Path,
         engine: str | Runtime | None = None,
         device: str | None = None,
         precision: str | None = None,
@@ -77,6 +61,9 @@ class PoseEstimator:
         self.precision = runtime.precision
         self.skeleton = record.skeleton
         self.joint_names = record.skeleton.joints
+        is_person_centric = record.training.get("settings", {}).get("data", {}).get("person_centric")
+        is_own = record.training.get("experiment", "").startswith("own/")
+        self.sides = "labels" if is_own else "person" if is_person_centric else "observer"
         self.search = record.search
         self.frame = record.frame
         self.person_height = record.person_height
@@ -114,14 +101,9 @@ class PoseEstimator:
             raise PoseboxError(f"{self.folder}: this model was not trained on tight boxes")
         return FrameSearch(self.searcher, self.frame)(crops, window)
 
-    def focus_on(self, box: Sequence[float], image: np.ndarray) -> Focus:
-        """The person in a box of x, y, width and height."""
-        low = np.array(box[:2], float)
-        size = np.array(box[2:], float)
-        height, width = image.shape[:2]
-        if not (np.minimum(low + size, (width, height)) - np.maximum(low, 0) >= 1).all():
-            numbers = ", ".join(f"{number:g}" for number in box)
-            raise PoseboxError(f"the box {numbers} covers none of its {width} x {height} pixels")
+    def _focus_on(self, box: np.ndarray) -> Focus:
+        low = box[:2]
+        size = box[2:]
         high = low + size - 1
         margin = 0 if self.frame else BOX_MARGIN * size.max()
         return Focus((*low - margin, *high + margin), 0, (*low, *high))
@@ -139,23 +121,6 @@ class PoseEstimator:
             return highest([pose, self._any_size(pixels, focus)])
         return pose
 
-    def poses(
-        self, images: ImageLike | Iterable[ImageLike], boxes: Sequence[Sequence[float]] | None = None
-    ) -> list[Pose]:
-        """The keypoints and score of each image's person, or of the one in its x, y, width and height."""
-        images = as_list(images)
-        if boxes is not None and np.shape(boxes) != (len(images), 4):
-            raise PoseboxError(f"boxes must be {len(images)} x 4, one for each image, not {np.shape(boxes)}")
-
-        def one(index: int) -> Pose:
-            pixels = as_image(images[index])
-            return self.estimate(pixels, None if boxes is None else self.focus_on(boxes[index], pixels))
-
-        return list(thread_map(one, range(len(images))))
-
-    def __call__(
-        self, images: ImageLike | Iterable[ImageLike], boxes: Sequence[Sequence[float]] | None = None
-    ) -> np.ndarray:
-        """The keypoints of `poses`: N x joints x (x, y, confidence)."""
-        keypoints = [pose.keypoints for pose in self.poses(images, boxes)]
-        return np.reshape(keypoints, (-1, len(self.joint_names), 3))
+    def in_boxes(self, image: np.ndarray, boxes: np.ndarray) -> list[Pose]:
+        """The pose in each row of x, y, width and height."""
+        return [self.estimate(image, self._focus_on(box)) for box in boxes]

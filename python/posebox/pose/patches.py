@@ -11,6 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from posebox.formats.colours import random_lighting
 from posebox.formats.database import encode_datum, write_database
 from posebox.parallel import workers
 from posebox.pose.photos import Photo, cut_window, window_maps
@@ -27,15 +28,6 @@ _BLOCK = 4096  # patches that are planned together; another number would give a 
 def patch_count(part_patches: int, settings: Patches) -> int:
     """How many patches there are once the background has its share."""
     return round(part_patches / (1 - settings.background))
-
-
-def random_lighting(count: int, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """count x 3 x 4 colour maps that change saturation, colour balance, contrast and brightness."""
-    saturation = np.exp(rng.normal(0, strength, (count, 1, 1)))
-    mix = saturation * np.eye(3) + (1 - saturation) / 3
-    gain = np.exp(rng.normal(0, strength, (count, 1, 1)) + rng.normal(0, strength / 4, (count, 3, 1)))
-    offset = rng.normal(0, 50 * strength, (count, 1, 1)) + 64 * (1 - gain.mean(1, keepdims=True))
-    return np.concatenate([gain * mix, np.broadcast_to(offset, (count, 3, 1))], axis=2)
 
 
 class Cuts(NamedTuple):

@@ -1,11 +1,12 @@
-"""Preparing a re-identification model for int8: ranges, from training crops, and a check, on other people."""
+"""Finishing a re-identification model: its ranges and check for int8, and its threshold."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from posebox.datasets.records import Crop, sample
+from posebox.datasets.records import Crop, sample, sample_by_identity
 from posebox.engines.analysis.layer import UnsupportedError
 from posebox.engines.devices import CPU
 from posebox.engines.interface import ONNX
@@ -17,6 +18,9 @@ from posebox.formats.model import POSE
 from posebox.reid.embedder import Embedder
 from posebox.reid.joints import FILE, MODEL, JointSource
 from posebox.reid.metrics import Labelled, rank_queries, score_ranks
+from posebox.reid.same import LEAST_PEOPLE, write_threshold
+
+THRESHOLD_CROPS = 800
 
 
 def _calibrate_joints(folder: Path, source: JointSource, images: Sequence[np.ndarray]) -> None:
@@ -68,3 +72,20 @@ def calibrate_reid(
     check = Check(data, len(held_out), _scores(folder, held_out, FLOAT32), _scores(folder, held_out, INT8))
     write_calibration(folder, ranges, check)
     return check
+
+
+def threshold_crops(gallery: Sequence[Crop]) -> list[Crop]:
+    """A few crops of every other person of a test split. The rest are left for judging the threshold."""
+    people = set(sorted({crop.identity for crop in gallery if crop.identity > 0})[::2])
+    return sample_by_identity([crop for crop in gallery if crop.identity in people], THRESHOLD_CROPS, 0)
+
+
+def measure_threshold(folder: Path, strangers: Sequence[Crop]) -> None:
+    """Write a finished model's same.json, from people whom it did not train on, if there are enough."""
+    identities = np.array([crop.identity for crop in strangers])
+    if len(set(identities.tolist())) < LEAST_PEOPLE:
+        return
+    with suppress(UnsupportedError):  # only Caffe can run this net
+        embedder = Embedder(folder, precision=FLOAT32)
+        if embedder.record.joints != FILE:
+            write_threshold(folder, embedder([crop.image for crop in strangers]), identities)

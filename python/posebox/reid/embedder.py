@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from posebox.datasets import lsp
 from posebox.engines.net import Net
 from posebox.engines.runtime import FLOAT32, INT8, Runtime, choose_runtime
 from posebox.errors import PoseboxError
@@ -13,6 +14,7 @@ from posebox.formats import model as model_files
 from posebox.formats.calibration import read_calibration
 from posebox.formats.files import digest_files
 from posebox.formats.images import ImageLike, as_image, as_list
+from posebox.formats.joints import BODY
 from posebox.parallel import batched, thread_map
 from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, InputMaker, mirror_confidence
 from posebox.reid.joints import Finder, JointSource
@@ -26,6 +28,14 @@ def to_descriptor(activations: np.ndarray, relu: bool = True) -> np.ndarray:
     rows = activations.reshape(len(activations), -1)
     rows = np.maximum(rows, 0) if relu else rows
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+
+
+def _as_lsp(keypoints: np.ndarray, count: int) -> np.ndarray:
+    shape = np.shape(keypoints)
+    if shape not in ((count, len(lsp.JOINTS), 3), (count, len(BODY), 3)):
+        raise PoseboxError(f"keypoints must be {count} x 14 x 3 or {count} x 19 x 3, not {shape}")
+    joints = np.asarray(keypoints, float)[:, : len(lsp.JOINTS)]
+    return lsp.to_observer_centric(joints) if shape[1] == len(BODY) else joints
 
 
 class Embedder:
@@ -127,11 +137,12 @@ class Embedder:
     def __call__(
         self, crops: ImageLike | Iterable[ImageLike], keypoints: np.ndarray | None = None
     ) -> np.ndarray:
-        """N x width descriptors of unit length, to be compared by Euclidean distance."""
+        """N x width descriptors of unit length, to be compared by Euclidean distance.
+
+        `keypoints` are in each crop's pixels: LSP's 14 with the observer's sides, or the 19 of `body`.
+        """
         crops = as_list(crops)
-        if keypoints is not None and np.shape(keypoints) != (len(crops), 14, 3):
-            raise PoseboxError(f"keypoints must be {len(crops)} x 14 x 3, not {np.shape(keypoints)}")
-        batches = self.batches(crops, None if keypoints is None else np.asarray(keypoints, float))
+        batches = self.batches(crops, None if keypoints is None else _as_lsp(keypoints, len(crops)))
         return np.concatenate(
             [np.empty((0, self.width), np.float32), *(b[self.descriptors[0]] for b in batches)]
         )

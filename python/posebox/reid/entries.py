@@ -1,4 +1,4 @@
-"""Which crop each row of a gallery is, and how the rows change when crops are added, moved or replaced."""
+"""The files that a gallery holds, and how that list changes when files are added, moved or replaced."""
 
 import os
 from collections import defaultdict
@@ -12,18 +12,17 @@ import numpy as np
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import digest_bytes, digest_content
 from posebox.formats.images import decode_image, require_size
-from posebox.reid.features import open_features, texts
 
 GONE = "gone"
 CHANGED = "changed"
 
 
 class Entry(NamedTuple):
-    """One crop."""
+    """One crop, photo or video."""
 
     name: str  # as it is shown; never an absolute path
     path: str  # absolute here; in the file, from the file's own folder, so that the two can move together
-    content: str  # a fingerprint of its bytes, and then one of its joints if another tool gave them
+    content: str  # a fingerprint of its bytes, and then one of whatever else decided its rows
 
     @property
     def image_digest(self) -> str:
@@ -67,24 +66,13 @@ def _free_name(name: str, path: str, taken: set[str]) -> str:
     return free
 
 
-def _relative_names(names: Sequence[str]) -> list[str]:
+def relative_names(names: Sequence[str]) -> list[str]:
     """Release 0.1 named a crop by its absolute path if its name was taken, and other tools always may."""
     taken = set(names)
     return [
         _free_name(PureWindowsPath(name).name, name, taken) if name[:1] == "/" or name[1:3] == ":\\" else name
         for name in names
     ]
-
-
-def read_entries(path: Path) -> list[Entry]:
-    """The crops of a features file. One that `embed` did not write has only their names."""
-    folder = path.resolve().parent
-    with open_features(path) as file:
-        names = _relative_names(texts(file["names"]))
-        if "paths" not in file:
-            return [Entry(name, "", "") for name in names]
-        paths = [os.path.normpath(folder / each) for each in texts(file["paths"])]
-        return [Entry(*columns) for columns in zip(names, paths, texts(file["contents"]), strict=True)]
 
 
 def _identity(path: str) -> object:

@@ -47,7 +47,7 @@ def open_features(path: Path) -> Iterator[h5py.File]:
                 raise KeyError(missing[0])
             count = len(file["names"])
             shape = file["features"].shape
-            if len(shape) != 2 or shape[0] != count or not all(shape):
+            if len(shape) != 2 or shape[0] != count or not shape[1] or not (count or "files" in file):
                 raise PoseboxError(f"{path}: {count} names, and features of shape {shape}")
             yield file
 

@@ -12,7 +12,7 @@ from posebox.engines.runtime import FLOAT32, Runtime, choose_runtime
 from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
 from posebox.formats.files import digest_files
-from posebox.pose.estimator import PoseEstimator
+from posebox.pose.estimator import PhotoEstimator
 from posebox.pose.photos import Photo
 from posebox.pose.search import Level
 from posebox.reid.cpm import Cpm
@@ -25,7 +25,7 @@ FILE: JointKind = "file"
 Finder = Callable[[Sequence[np.ndarray]], np.ndarray]  # from crops to N x 14 x (x, y, confidence)
 
 
-def crop_poses(estimator: PoseEstimator, fill: Sequence[float], crops: Sequence[np.ndarray]) -> np.ndarray:
+def crop_poses(estimator: PhotoEstimator, fill: Sequence[float], crops: Sequence[np.ndarray]) -> np.ndarray:
     """A model made for whole photos looks for a person who takes up one of the `fill` shares of a crop."""
 
     def search(crop: np.ndarray) -> np.ndarray:
@@ -76,7 +76,7 @@ class JointSource:
         folder = self.files[0].parent
         if self.kind == CPM:
             return Cpm(self.files[0], self.files[1], choose_runtime(folder, engine, device, FLOAT32))
-        estimator = PoseEstimator(folder, engine, device, precision)
+        estimator = PhotoEstimator(folder, engine, device, precision)
         missing = [joint for joint in lsp.JOINTS if joint not in estimator.joint_names]
         if missing:
             raise PoseboxError(f"{folder}: a PoseBox needs a model that finds the {missing[0]}")

@@ -7,7 +7,7 @@ import numpy as np
 from posebox.reid.distances import distance_rows
 from posebox.reid.features import open_features, read_block
 
-BLOCK_VALUES = 1 << 24  # of each file's features, held at once
+BLOCK_VALUES = 1 << 24  # of the gallery's features, held at once
 
 
 def _merge(rows: np.ndarray, squares: np.ndarray, start: int, found: np.ndarray) -> None:
@@ -22,20 +22,21 @@ def _merge(rows: np.ndarray, squares: np.ndarray, start: int, found: np.ndarray)
         squares[:] = merged[order]
 
 
-def nearest(queries: Path, gallery: Path, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's `count` nearest rows of a gallery, and their distances. Ties keep the gallery's order."""
-    with open_features(queries) as file:
-        sought = len(file["features"])
+def nearest(queries: np.ndarray, gallery: Path, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each query's `count` nearest rows of a gallery, their distances, and the mean of all its rows.
+
+    Ties keep the gallery's order.
+    """
     with open_features(gallery) as file:
         total, width = file["features"].shape
     step = max(1, BLOCK_VALUES // width)
-    rows = np.zeros((sought, min(count, total)), int)
+    rows = np.zeros((len(queries), min(count, total)), int)
     squares = np.full(rows.shape, np.inf, np.float32)
-    for first in range(0, sought, step):
-        some = read_block(queries, slice(first, first + step))
-        for start in range(0, total, step):
-            block = read_block(gallery, slice(start, start + step))
-            for index, found in enumerate(distance_rows(some, block), first):
-                _merge(rows[index], squares[index], start, found)
-        squares[first : first + step] += np.einsum("ij,ij->i", some, some)[:, None]
-    return rows, np.sqrt(np.maximum(squares, 0))
+    mean = np.zeros(width)
+    for start in range(0, total, step):
+        block = read_block(gallery, slice(start, start + step))
+        mean += block.sum(0) / total
+        for index, found in enumerate(distance_rows(queries, block)):
+            _merge(rows[index], squares[index], start, found)
+    squares += np.einsum("ij,ij->i", queries, queries)[:, None]
+    return rows, np.sqrt(np.maximum(squares, 0)), mean

@@ -8,15 +8,14 @@ import cv2
 import numpy as np
 
 from posebox.engines.feeding import shuffled
+from posebox.formats.colours import GREY, IMAGENET, random_lighting
 from posebox.formats.images import read_image
 from posebox.formats.netspec import Transform
-from posebox.pose import dense
-from posebox.pose.patches import random_lighting
 from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, InputMaker, mirror_confidence
 from posebox.reid.settings import Jitter
 
 LABEL = "label"
-TRANSFORM = Transform(2 * dense.TRANSFORM.mean, dense.TRANSFORM.scale)
+TRANSFORM = Transform(2 * IMAGENET.mean, IMAGENET.scale)
 
 
 def erase(image: np.ndarray, rng: np.random.Generator) -> None:
@@ -25,7 +24,7 @@ def erase(image: np.ndarray, rng: np.random.Generator) -> None:
     aspect = np.exp(rng.uniform(-1.2, 1.2))
     height, width = np.minimum(np.sqrt([area * aspect, area / aspect]).astype(int), image.shape[:2])
     top, left = rng.integers(np.subtract(image.shape[:2], (height, width)) + 1)
-    image[top : top + height, left : left + width] = dense.GREY
+    image[top : top + height, left : left + width] = GREY
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class FusionSampler:
         size = np.array(self.maker.size)
         zoom = np.exp(rng.normal(0, self.jitter.zoom))
         offset = size * ((1 - zoom) / 2 + rng.uniform(-1, 1, 2) * self.jitter.shift)
-        return cv2.warpAffine(image, np.c_[zoom * np.eye(2), offset], self.maker.size, borderValue=dense.GREY)
+        return cv2.warpAffine(image, np.c_[zoom * np.eye(2), offset], self.maker.size, borderValue=GREY)
 
     def __call__(self, number: int) -> dict[str, np.ndarray]:
         """One row of each of the net's inputs."""

@@ -88,6 +88,17 @@ def _agreement_tables(named: Named) -> list[Table]:
     ]
 
 
+def _titled_tables(named: Named) -> list[Table]:
+    """Of results whose scores are named by their tables' titles, as a detector's are."""
+    tables = []
+    for title in dict.fromkeys(title for each in named.values() for title in each.scores):
+        rows = {name: each.scores[title] for name, each in named.items() if title in each.scores}
+        tables.append(
+            Table(title, rows, 1, {name: each.spread.get(title, {}) for name, each in named.items()})
+        )
+    return tables
+
+
 def _tables(first: Result, named: Named) -> list[Table]:
     paper = "" if _labels(first).get("person_centric") else first.set
     if first.ablations:
@@ -102,6 +113,8 @@ def _tables(first: Result, named: Named) -> list[Table]:
     if "pcp" in first.scores:
         scores = {name: each.scores for name, each in named.items()}
         return [*pose_tables(scores, paper, {name: each.spread for name, each in named.items()}).tables]
+    if first.images:
+        return _titled_tables(named)
     return [_reid_table(named)]
 
 

@@ -41,5 +41,6 @@ def peer_table(results: Sequence[Timings]) -> str:
     lines = [["task", "model", "scores", "ms a file"]]
     for standing in (each for result in results for each in result.get("standings", ())):
         scores = "; ".join(f"{name} {score:.1f}" for name, score in standing["scores"].items())
-        lines.append([standing["task"], standing["model"], scores, f"{standing['milliseconds']:.1f}"])
+        time = f"{standing['milliseconds']:.1f}" if standing["milliseconds"] else ""
+        lines.append([standing["task"], standing["model"], scores, time])
     return f"{markdown(lines, 3)}\n\n{_conditions(results)}"

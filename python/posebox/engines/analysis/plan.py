@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import prod
+from math import inf, prod
 from typing import Any
 
 from posebox.engines.analysis.kinds import KINDS, UNNAMED, read_layer
@@ -43,6 +43,7 @@ class Node:
     sizes: Sizes
     params: Sequence[Param]
     loss_weights: Sequence[float]
+    ceiling: float = inf  # of a ReLU that `join_clamps` has made
 
 
 def input_shapes(layer: Layer) -> list[Shape]:

@@ -15,6 +15,7 @@ from posebox.formats.calibration import Ranges
 # A CPU without VNNI adds two products of a blob's byte and a weight in 16 bits, and clips the sum at 32,767.
 # With weights of up to 127 that can happen. With this limit it cannot: 2 x 255 x 64 is 32,640.
 WEIGHT_LIMIT = 64
+_RELUS = ("Relu", "Clip")  # a Clip is a ReLU with a ceiling, which its measured range never passes
 _MOVES = ("MaxPool", "DepthToSpace")  # these only pick or move values, so they take bytes as they are
 
 
@@ -40,7 +41,7 @@ def measured_values(graph: Graph) -> list[str]:
         operands = [name for name in op.inputs if isinstance(name, str)]
         if op.type == "Conv":
             images |= dict.fromkeys([*operands, *op.outputs])
-        elif op.type in ("Add", "Relu", *_MOVES) and all(name in images for name in operands):
+        elif op.type in ("Add", *_RELUS, *_MOVES) and all(name in images for name in operands):
             images |= dict.fromkeys(op.outputs)
     return list(images)
 
@@ -93,7 +94,7 @@ class _Rewriter:
     def _top(self, op: Op) -> Bytes:
         """Where an operator writes. A grid that starts at zero does the work of a ReLU that follows."""
         name = op.outputs[0]
-        if name in self._readers and self._readers[name].type == "Relu":
+        if name in self._readers and self._readers[name].type in _RELUS:
             name = self._readers[name].outputs[0]
             self._bytes[name] = _grid(name, 0, self._ranges[name][1])
         else:

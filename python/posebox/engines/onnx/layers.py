@@ -103,6 +103,8 @@ def inner_product(call: Call, x: str) -> str:
 
 
 def relu(call: Call, x: str) -> str:
+    if call.node.ceiling < math.inf:
+        return call.op("Clip", x, floats(0), floats(call.node.ceiling))
     slope = call.param.negative_slope
     return call.op("LeakyRelu", x, alpha=slope) if slope else call.op("Relu", x)
 

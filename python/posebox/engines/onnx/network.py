@@ -55,6 +55,8 @@ class OnnxNetwork:
         return self._arrays[param]
 
     def _weights_of(self, node: Node) -> list[np.ndarray]:
+        if not node.params:
+            return []
         own = self._by_layer[node.layer]
         pairs = zip(own.params, own.sizes.params, strict=True)
         return [self._array(param).reshape(shape) for param, (shape, _) in pairs]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from posebox.engines.analysis.clamps import join_clamps
 from posebox.engines.analysis.layer import UnsupportedError
 from posebox.engines.analysis.plan import Node, Plan
 from posebox.engines.onnx.folding import fold_constants, replace_deconvolutions
@@ -32,7 +33,7 @@ def translate(plan: Plan, weights_of: WeightsOf, outputs: Mapping[str, str]) -> 
     graph = Graph()
     values: dict[str, str] = {}  # each blob's latest value: an in-place layer gives it a new one
     seen: Counter[str] = Counter()
-    for node in _needed(plan, list(outputs)):
+    for node in join_clamps(_needed(plan, list(outputs)), outputs):
         layer = node.layer
         if layer.type == "Input":
             values |= {top: top for top in layer.tops}

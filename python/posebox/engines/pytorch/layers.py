@@ -10,14 +10,24 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from posebox.engines.analysis.shapes import crop_offsets, joining_axis
-from posebox.engines.pytorch import losses, normalisation
+from posebox.engines.pytorch import fused, losses, normalisation
 from posebox.engines.pytorch.call import Call
 from posebox.engines.pytorch.device import in_layout
 from posebox.formats.schema import enum_name
 
 
+def _is_depthwise(call: Call) -> bool:
+    """Whether it has one kernel for each channel, and no bias."""
+    channels = call.node.bottoms[0][1]
+    is_one_each = call.param.group == call.param.num_output == channels > 1
+    return call.layer.type == "Convolution" and is_one_each and len(call.weights) == 1
+
+
 def convolution(call: Call, *bottoms: Tensor) -> list[Tensor]:
-    _, stride, pad, dilation = call.layer.window(call.node.bottoms[0])
+    kernel, stride, pad, dilation = call.layer.window(call.node.bottoms[0])
+    is_square = dilation == (1, 1) and all(height == width for height, width in (kernel, stride, pad))
+    if is_square and _is_depthwise(call) and fused.suits(bottoms[0], fused.DEPTHWISE_THREADS):
+        return [fused.Depthwise.apply(x, call.weights[0], stride[0], pad[0]) for x in bottoms]
     convolve: Any = F.conv2d if call.layer.type == "Convolution" else F.conv_transpose2d
     options = {"stride": stride, "padding": pad, "dilation": dilation, "groups": call.param.group}
     return [convolve(in_layout(x), *call.weights, **options) for x in bottoms]
@@ -56,6 +66,8 @@ def inner_product(call: Call, x: Tensor) -> Tensor:
 
 
 def relu(call: Call, x: Tensor) -> Tensor:
+    if call.node.ceiling < math.inf:
+        return F.hardtanh(x, 0, call.node.ceiling)
     slope = call.param.negative_slope
     return F.leaky_relu(x, slope) if slope else x.relu()
 

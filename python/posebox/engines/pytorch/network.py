@@ -87,6 +87,8 @@ class TorchNetwork:
         return self._tensors[param]
 
     def _weights_of(self, node: Node) -> list[Tensor]:
+        if not node.params:
+            return []
         own = self._by_layer[node.layer]
         tensors = zip(map(self.tensor, own.params), own.sizes.params, strict=True)
         return [tensor if tensor.shape == shape else tensor.reshape(shape) for tensor, (shape, _) in tensors]

@@ -1,5 +1,6 @@
 """BatchNorm, with Caffe's unnormalised running sums, and LRN."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from posebox.engines.pytorch import fused
 from posebox.engines.pytorch.call import Call
 from posebox.engines.pytorch.device import in_layout
 from posebox.engines.pytorch.processes import Processes
@@ -38,20 +40,36 @@ def _across_processes(
     return y.to(x.dtype), mean.flatten(), variance.flatten() * (count / max(count - 1, 1))
 
 
-def batch_norm(call: Call, x: Tensor) -> Tensor:
-    """The weights are the three sums, and then the gain and bias of a Scale that is fused with it."""
+def rectify(x: Tensor, ceiling: float | None) -> Tensor:
+    """A ReLU in place. No ceiling means no ReLU."""
+    if ceiling is None:
+        return x
+    return x.relu_() if ceiling == math.inf else F.hardtanh_(x, 0, ceiling)
+
+
+def batch_norm(call: Call, x: Tensor, ceiling: float | None = None) -> Tensor:
+    """The weights are the three sums, and then the gain and bias of a Scale that is fused with it.
+
+    With a `ceiling`, a ReLU is fused with it too.
+    """
     sums = call.weights[:3]
     gain = call.weights[3] if len(call.weights) > 3 else None
     bias = call.weights[4] if len(call.weights) > 4 else None
     eps = call.param.eps
     if not call.layer.uses_batch_statistics:
-        return F.batch_norm(x, *stored_statistics(sums), gain, bias, eps=eps)
-    if call.processes.count > 1 or x.numel() == x.shape[1]:  # PyTorch refuses one value a channel
+        return rectify(F.batch_norm(x, *stored_statistics(sums), gain, bias, eps=eps), ceiling)
+    count = x.numel() // x.shape[1]
+    if call.processes.count > 1 or count == 1:  # PyTorch refuses one value a channel
         y, mean, variance = _across_processes(x, gain, bias, eps, call.processes)
+        y = rectify(y, ceiling)
+    elif bias is not None and fused.suits(x, fused.BATCH_NORM_THREADS):
+        limits = (-math.inf, math.inf) if ceiling is None else (0, ceiling)
+        y, mean, variance = fused.BatchNorm.apply(x, gain, bias, eps, limits)
+        variance = variance * (count / (count - 1))
     else:
         mean = torch.zeros_like(sums[0])
         variance = torch.zeros_like(sums[1])
-        y = F.batch_norm(x, mean, variance, gain, bias, training=True, momentum=1, eps=eps)
+        y = rectify(F.batch_norm(x, mean, variance, gain, bias, training=True, momentum=1, eps=eps), ceiling)
     fraction = call.param.moving_average_fraction
     with torch.no_grad():
         torch.add(mean, sums[0], alpha=fraction, out=sums[0])

@@ -1,5 +1,6 @@
 """A plan as a list of steps, with neighbouring in-place layers fused, and running it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -8,12 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from posebox.engines.analysis.clamps import join_clamps
 from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Plan
 from posebox.engines.pytorch.call import Call
 from posebox.engines.pytorch.device import in_layout
 from posebox.engines.pytorch.layers import FUNCTIONS
-from posebox.engines.pytorch.normalisation import stored_statistics
+from posebox.engines.pytorch.normalisation import batch_norm, rectify, stored_statistics
 from posebox.engines.pytorch.processes import Processes
 
 WeightsOf = Callable[[Node], list[Tensor]]
@@ -29,21 +31,27 @@ class Step:
     node: Node
     norm: Node | None = None  # a BatchNorm folded into a Convolution's weights
     scale: Node | None = None  # a Scale computed by the BatchNorm before it
-    relu: bool = False
+    relu: Node | None = None
     adds_in_place: bool = False
     frees: list[str] = field(default_factory=list)  # the blobs that no later step reads
+
+    @property
+    def tops(self) -> tuple[str, ...]:
+        """A ReLU with a ceiling may give the blob a new name."""
+        return (self.relu or self.node).layer.tops
 
     def absorb(self, node: Node, fold: bool) -> bool:
         """Take in the next layer, if that gives the same values."""
         first = self.node.layer
         layer = node.layer
-        in_place = len(first.tops) == 1 and first.tops == layer.bottoms == layer.tops
+        overwrites = layer.bottoms == layer.tops or node.ceiling < math.inf
+        in_place = len(first.tops) == 1 and first.tops == layer.bottoms and overwrites
         weighted = any(self.node.loss_weights) or any(node.loss_weights)
         if not in_place or weighted or self.relu or layer.spec.propagate_down:
             return False
         fold = fold or not any(param.lr_mult for param in (*self.node.params, *node.params))  # frozen
         if layer.type == "ReLU" and first.type in _FRESH and not layer.param.negative_slope:
-            self.relu = True
+            self.relu = node
         elif layer.type == "BatchNorm" and first.type == "Convolution" and fold and not self.norm:
             if layer.uses_batch_statistics:
                 return False
@@ -87,12 +95,12 @@ class Program:
         self._weights_of = weights_of
         self._folded = folded
         self.steps: list[Step] = []
-        for node in plan.needed(keep):
+        for node in join_clamps(plan.needed(keep), keep):
             if not (self.steps and self.steps[-1].absorb(node, fold)):
                 self.steps.append(Step(node))
         last_readers = {name: step for step in self.steps for name in step.node.layer.reads}
         for name, step in last_readers.items():
-            if name not in (*step.node.layer.tops, *keep):
+            if name not in (*step.tops, *keep):
                 step.frees.append(name)
         for before, step in pairwise(self.steps):
             step.adds_in_place = step.can_add_into(before)
@@ -109,13 +117,15 @@ class Program:
         self, step: Step, bottoms: list[Tensor], processes: Processes, generator: torch.Generator
     ) -> Any:
         node = step.node
+        call = Call(node, self._weights(step), processes, generator)
+        ceiling = step.relu.ceiling if step.relu else None
+        if node.layer.type == "BatchNorm":
+            return batch_norm(call, bottoms[0], ceiling)
         if step.adds_in_place:
             result: Any = bottoms[1].add_(bottoms[0])
         else:
-            result = FUNCTIONS[node.layer.type](
-                Call(node, self._weights(step), processes, generator), *bottoms
-            )
-        return (result if isinstance(result, Tensor) else result[0]).relu_() if step.relu else result
+            result = FUNCTIONS[node.layer.type](call, *bottoms)
+        return rectify(result if isinstance(result, Tensor) else result[0], ceiling) if step.relu else result
 
     def run(
         self, inputs: Mapping[str, Tensor], processes: Processes, generator: torch.Generator
@@ -130,7 +140,7 @@ class Program:
                 bottoms[place] = bottoms[place] if propagates else bottoms[place].detach()
             result = self._apply(step, bottoms, processes, generator)
             tops = [result] if isinstance(result, Tensor) else result
-            for name, top, weight in zip(layer.tops, tops, step.node.loss_weights, strict=True):
+            for name, top, weight in zip(step.tops, tops, step.node.loss_weights, strict=True):
                 blobs[name] = top
                 if weight:
                     loss = loss + weight * top.sum()
