@@ -28,7 +28,7 @@ def main() -> None:
     scenes = inria.SOURCE.find(options.inria, options.data, options.output / "lsp/shared")
 
     def enlarged(path: Path) -> Pose:
-        return model.estimate(cv2.resize(read_image(path), None, None, FACTOR, FACTOR, cv2.INTER_CUBIC))
+        return model.main_pose(cv2.resize(read_image(path), None, None, FACTOR, FACTOR, cv2.INTER_CUBIC))
 
     def found(poses: list[Pose]) -> str:
         return f"{np.mean([pose.score >= model.threshold for pose in poses]):.1%} of {len(poses)} are found"

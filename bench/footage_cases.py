@@ -12,7 +12,7 @@ import samples
 from measure import POSEBOX, Row, Standing, time_command
 from peer_cases import Contender
 
-from posebox import Detector, Embedder
+from posebox import Detector, Embedder, PoseboxError
 from posebox.datasets import footage, market, viper
 from posebox.datasets.footage import Footage
 from posebox.datasets.records import Crop, sample_by_identity
@@ -25,7 +25,6 @@ from posebox.people.boxes import overlaps, to_corners
 from posebox.people.tracklets import crop_of
 from posebox.people.tracks import Tracks
 from posebox.reid.assembling import Followed
-from posebox.reid.calibration import threshold_crops
 from posebox.reid.following import Follower
 from posebox.reid.looking import FrameBoxes
 from posebox.reid.same import read_threshold
@@ -50,6 +49,13 @@ def _box_sources(video: Footage) -> dict[str, FrameBoxes]:
         boxes = read_boxes(given, {video.video.name: video.video}).by_image
         sources["det.txt"] = FrameBoxes(boxes[video.video.name])
     return sources
+
+
+def _second_half(video: Footage, find: FrameBoxes) -> dict[int, np.ndarray]:
+    """The boxes in each frame that is looked at."""
+    clip = Video(video.video)
+    frames = clip.frames(Sampling(VIDEO_RATE, video.middle / clip.rate))
+    return dict(thread_map(lambda frame: (frame.number, find(frame)), frames))
 
 
 def _follow(video: Footage, boxes: dict[int, np.ndarray], sure: float, embedder: Embedder) -> Followed:
@@ -143,8 +149,7 @@ def tracking(scratch: Path) -> Iterator[Row | Standing]:
     for video in _videos():
         clip = Video(video.video)
         for name, find in _box_sources(video).items():
-            frames = clip.frames(Sampling(VIDEO_RATE, video.middle / clip.rate))
-            boxes = dict(thread_map(lambda frame, find=find: (frame.number, find(frame)), frames))  # type: ignore[misc]
+            boxes = _second_half(video, find)
             start = time.perf_counter()
             ours = _idf1(video, _follow(video, boxes, find.sure, embedder).tracks)
             row = Row("Tracks", "API", f"{video.video.stem}, {name}", time.perf_counter() - start, 0)
@@ -176,22 +181,25 @@ def _labelled_crops(video: Footage, scratch: Path) -> list[Crop]:
 
 
 def same_person(scratch: Path) -> Iterator[Standing]:
-    """Pairs of crops from different cameras, among people on whom the threshold was not measured."""
+    """Pairs of crops from different cameras, from the half of each set that no choice was made on."""
     embedder = Embedder()
     threshold = read_threshold(embedder.folder)
+    if threshold is None:
+        raise PoseboxError(f"{embedder.folder}: it has no threshold; run bench/calibrate_shipped.py")
     sets = {video.video.stem: _labelled_crops(video, scratch) for video in _videos()}
     if root := samples.data_set(market.SOURCE):
         gallery = market.read(root).gallery
-        used = {crop.identity for crop in threshold_crops(gallery)}
-        others = [crop for crop in gallery if crop.identity > 0 and crop.identity not in used]
-        sets["Market-1501"] = sample_by_identity(others, 1200, 0)
+        others = set(sorted({crop.identity for crop in gallery if crop.identity > 0})[1::2])
+        sets["Market-1501"] = sample_by_identity(
+            [crop for crop in gallery if crop.identity in others], 1200, 0
+        )
     if root := samples.data_set(viper.SOURCE):
         pairs = viper.read(root)
-        sets["VIPeR"] = pairs.query + pairs.gallery
-    for name, crops in sets.items() if threshold else ():
+        sets["VIPeR"] = [crop for crop in pairs.query + pairs.gallery if int(crop.image.name[:3]) % 2]
+    for name, crops in sets.items():
         features = embedder([crop.image for crop in crops])
         distances = np.sqrt(np.maximum(2 - 2 * features @ features.T, 0))
-        is_match = distances <= threshold.distances(features, features.mean(0))[:, None]  # type: ignore[union-attr]
+        is_match = distances <= threshold.distances(features, features.mean(0))[:, None]
         people, cameras = np.array([(crop.identity, crop.camera) for crop in crops]).T
         is_same = people[:, None] == people
         counts = cameras[:, None] != cameras

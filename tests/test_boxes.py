@@ -173,3 +173,26 @@ def test_a_name_that_fits_two_images_is_refused_unless_they_are_copies():
     write_text(images[1], "another")
     with pytest.raises(PoseboxError, match=r"'1\.jpg' could be cam1/1\.jpg or cam2/1\.jpg"):
         match_images(["1.jpg"], images, Path("d.json"))
+
+
+def test_boxes_in_videos_keep_their_frames(tmp_path):
+    files = {name: tmp_path / name for name in ("a.mp4", "b.mov", "0001.jpg")}
+    for name, text in {
+        "mot/a.det.txt": "1,-1,5,6,7,8,0.9,-1,-1,-1\n40,-1,1,2,3,4,0.9,-1,-1,-1\n90,-1,1,2,3,4,0.9,-1,-1,-1\n",
+        "mot/b.mov.txt": "3,-1,5,6,7,8,0.9,-1,-1,-1\n",
+        "det.txt": "1,-1,5,6,7,8,0.9,-1,-1,-1\n",
+        "boxes.csv": "file_name,Frame,x,y,width,height\na.mp4,12.0,5,6,7,8\nb.mov,,5,6,7,8\n0001.jpg,,5,6,7,8\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    def frames(name):
+        boxes = read_boxes(tmp_path / name, files)
+        return {image: [box.frame for box in each] for image, each in boxes.by_image.items()}, boxes.errors
+
+    assert frames("mot") == ({"a.mp4": [0, 39, 89], "b.mov": [2]}, [])
+    assert frames("mot/a.det.txt") == ({"a.mp4": [0, 39, 89]}, [])
+    assert frames("det.txt") == ({"0001.jpg": [None]}, [])  # its frames are among the images
+    found, (error,) = frames("boxes.csv")
+    assert found == {"a.mp4": [12], "0001.jpg": [None]}
+    assert "boxes.csv:3: this box is in the video b.mov, so it needs a frame" in error

@@ -97,6 +97,9 @@ def test_the_shipped_model_is_called_so_and_never_stands_in_for_an_edit(tmp_path
     assert f"{file.name} has been edited" in refusal
     assert f"make {benchmark}-eval EXP={file.stem}\n" in refusal
     assert "Up to date" in site("--limit=8", f"--model={benchmark}", benchmark=benchmark)
+    solver = file.with_stem(f"{file.stem}_solver")
+    solver.write_text(f"{solver.read_text()}}}")
+    assert f"{solver.name}:" in site(benchmark=benchmark, ok=False)
 
 
 def test_without_exp_the_users_model_is_scored_only_while_it_is_of_the_net_as_it_is(site):

@@ -220,7 +220,7 @@ def test_it_finds_the_scale_and_knows_an_empty_scene(model, scale, canvas):
         np.array([pose.keypoints[:, :2] for pose in poses]) - (70, 40), 1 / np.array(factors)
     )
     assert LSP.strict_pcp(found, np.array([person.joints for person in people]))["mean"] > 70
-    assert model.estimate(scene).score < model.threshold < np.median([pose.score for pose in poses])
+    assert model.main_pose(scene).score < model.threshold < np.median([pose.score for pose in poses])
 
 
 @pytest.mark.parametrize(

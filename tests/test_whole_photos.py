@@ -210,10 +210,11 @@ def test_crops_photos_and_videos_are_told_apart_and_a_gallery_holds_no_pictures(
     shutil.copy(models.video, tmp_path / "in/<b>.mp4")
     write_image(tmp_path / "green.png", crop(1))
     gallery = tmp_path / "g.h5"
-    assert "4 file(s) embedded" in command("embed", tmp_path / "in", "--out", gallery, *models.matching)
-    assert "0 file(s) embedded; 4 were there" in command(
-        "embed", tmp_path / "in", "--out", gallery, *models.matching
+    assert "Nobody was found in 1" in command(
+        "embed", tmp_path / "in/empty.png", "--out", gallery, *models.matching
     )
+    assert "3 file(s) embedded" in command("embed", tmp_path / "in", "--out", gallery, *models.matching)
+    assert "4 were there already" in command("embed", tmp_path / "in", "--out", gallery, *models.matching)
     with h5py.File(gallery) as file:
         assert gallery.stat().st_size < 4 * file["features"].size + 40_000
     command(

@@ -29,13 +29,15 @@ def embed(
     keypoints, notes = given_joints(joints, gathered.images.values(), choices)
     looking, boxes = choices.looking(gathered.images)
     changes = Gallery(out, embedder, looking, keypoints).update(gathered.images, prune)
-    summary = f"{out}: {changes.embedded} file(s) embedded"
-    if changes.people != changes.embedded:
-        summary += f", with {changes.people} people or tracks"
+    summary = f"{out}: {changes.embedded} crop(s) embedded"
+    if changes.has_scenes:
+        summary = f"{out}: {changes.embedded} file(s) embedded, which show {changes.people} people or tracks"
     summary += f"; {changes.known} were there already"
     if changes.moved:
         summary += f", of which {changes.moved} had moved"
     if prune:
         summary += f"; {changes.pruned} dropped, whose image is gone or has changed"
     summary += f" ({embedder.engine}, {embedder.precision})"
-    return Outcome(summary, boxes.errors + changes.errors, gathered.notes + boxes.notes + notes)
+    return Outcome(
+        summary, boxes.errors + changes.errors, gathered.notes + boxes.notes + notes + changes.notes
+    )

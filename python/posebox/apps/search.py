@@ -118,7 +118,9 @@ def search(
             if not sought or (together and unclear):
                 raise PoseboxError("\nerror: ".join(errors))
         if not stored:
-            errors += Gallery(gallery_file, embedder, looking, keypoints).mirror(searched.images).errors
+            changes = Gallery(gallery_file, embedder, looking, keypoints).mirror(searched.images)
+            errors += changes.errors
+            notes += changes.notes
         if rank():
             return Outcome("", [], [])
         if not any(each.rows for each in read_holdings(gallery_file)):

@@ -11,6 +11,7 @@ from posebox.errors import PoseboxError
 from posebox.formats.annotations import Annotation, Annotations, Id, plain_id
 from posebox.formats.categories import is_person
 from posebox.formats.files import read_text
+from posebox.formats.folders import has_video_suffix
 from posebox.formats.table import Row, heading, read_rows
 
 _SIZED = ("x", "y", "width", "height")
@@ -65,14 +66,14 @@ def read_box_table(path: Path) -> Annotations:
     for row in rows:
         score = row.number("score")
         category = row.cells[columns[0]] if columns else ""
-        frame = row.cells.get("frame", "")
+        frame = row.number("frame") if has_video_suffix(Path(row.text("file_name"))) else math.nan
         annotation = Annotation(
             row.text("file_name"),
             row.place,
             _csv_box(row),
             score=None if math.isnan(score) else score,
             category=plain_id(category) if category else None,
-            frame=int(frame) if re.fullmatch(r"\d{1,9}", frame) else None,
+            frame=int(frame) if frame.is_integer() and frame >= 0 else None,
         )
         found.rows.append(annotation)
     return found

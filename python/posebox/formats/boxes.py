@@ -50,7 +50,7 @@ def corners_in(given: Sequence[GivenBox], image: np.ndarray) -> np.ndarray:
     boxes = boxes.astype(float)
     boxes[:, 2:4] += boxes[:, :2]
     shown = boxes[:, :4].clip(0, (width, height) * 2)
-    return boxes[(shown[:, 2:] - shown[:, :2] >= 1).all(1)]
+    return boxes[(shown[:, 2:] - shown[:, :2] >= 2).all(1)]
 
 
 @dataclass

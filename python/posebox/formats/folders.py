@@ -77,7 +77,7 @@ class Gathered:
 
 
 def gather_images(given: Sequence[Path], videos: bool = False) -> Gathered:
-    """The files that are named, and the images in and below the folders that are named; perhaps videos too."""
+    """The files that are named, and the images and perhaps videos in and below the named folders."""
     gathered = Gathered()
 
     def skip(folder: Path) -> bool:

@@ -97,7 +97,7 @@ class Detector:
             boxes = (boxes + np.tile((left, top), 2)).clip(0, np.tile(whole, 2)) / scale
             rows.append(np.column_stack([boxes, scores[chosen]])[~is_cut])
         found = np.concatenate(rows)
-        return found[(found[:, 2:4] - found[:, :2] >= 1).all(1)]
+        return found[(found[:, 2:4] - found[:, :2] >= 2).all(1)]
 
     def find(self, image: np.ndarray, threshold: float | None = None, one_pass: bool = False) -> np.ndarray:
         """Rows of left, top, right, bottom and score, the surest first.

@@ -31,8 +31,7 @@ def read_people_model(path: Path) -> tuple[Path, PeopleRecord]:
     ):
         raise PoseboxError(
             "finding people in a whole photo or a video needs a detector, and none is shipped. "
-            "Train one with `make people-train` and name its folder with --detector, or give --boxes. "
-            "If the images are all crops, give --as crops"
+            "Train one with `make people-train` and name its folder with --detector, or give --boxes"
         )
     folder, table = model_files.find_model(path, TASK)
     return folder, load_settings(PeopleRecord, table, folder / model_files.RECORD, "field")

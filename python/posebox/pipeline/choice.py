@@ -33,8 +33,10 @@ def _edited_files(run: Run) -> dict[str, str]:
     for name in sorted(names, key=lambda name: (len(name), name)):
         try:
             solver = Path(run.vary(exp=name, overrides=()).settings.solver)
-        except PoseboxError:  # a fault in another experiment is reported when that one is run
-            continue
+        except PoseboxError as error:
+            if any(Path(str(error).partition(":")[0]).match(file) for file in shipped):
+                raise  # a shipped solver has been edited, and no longer parses
+            continue  # a fault in a user's other experiment is reported when that one is run
         for file in (solver, solver.parent / str(read_prototxt(solver).get("net"))):
             users.setdefault(file, name)
     known = {file: shipped.get("/".join(file.parts[-2:])) for file in users}

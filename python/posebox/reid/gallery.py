@@ -10,7 +10,7 @@ import numpy as np
 
 from posebox.chunks import Arrays, in_chunks, job
 from posebox.engines.launch import rank
-from posebox.errors import PoseboxError
+from posebox.errors import PoseboxError, some_of
 from posebox.formats.files import digest
 from posebox.formats.folders import has_video_suffix
 from posebox.reid.embedder import Embedder
@@ -31,6 +31,15 @@ class Changes:
     moved: int = 0  # of those, the ones that were known by their content at a new place
     pruned: int = 0
     errors: list[str] = field(default_factory=list)  # one for each file that could not be read, or not all
+    has_scenes: bool = False  # whether any of the given files is more than a crop
+    empty: list[str] = field(default_factory=list)  # the names of the given files that have nobody
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence on those, if there are any."""
+        return (
+            [f"Nobody was found in {len(self.empty):,} file(s): {some_of(self.empty)}."] if self.empty else []
+        )
 
 
 def require_model(path: Path, embedder: Embedder) -> None:
@@ -141,13 +150,11 @@ class Gallery:
                 return Changes()
             changes = self._apply(old, plan, pieces, prune)
         changes.known = len(given) - len(plan.new)
-        videos = {entry.path for entry in given if _is_video(entry)}
-        holdings = read_holdings(self.path) if videos else []
-        changes.errors += [
-            f"{each.entry.path}: {each.fault}"
-            for each in holdings
-            if each.fault and each.entry.path in videos
-        ]
+        paths = {entry.path for entry in given}
+        own = [each for each in read_holdings(self.path) if each.entry.path in paths]
+        changes.has_scenes = not self.joints and any(entry.content != entry.image_digest for entry in given)
+        changes.empty = [each.entry.name for each in own if not each.rows]
+        changes.errors += [f"{each.entry.path}: {each.fault}" for each in own if each.fault]
         return changes
 
     def mirror(self, files: Mapping[str, Path]) -> Changes:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from posebox.errors import PoseboxError
 from posebox.formats.boxes import GivenBox, corners_in
 from posebox.formats.files import digest
 from posebox.formats.folders import has_video_suffix
@@ -93,6 +94,10 @@ class Looking:
             return None
         if self.boxes is not None:
             return corners_in(self.boxes.get(path, ()), image)
+        if not self._has_detector:
+            raise PoseboxError(
+                f"{path}: a whole photo needs a detector or --boxes; for a crop, give --as crops"
+            )
         boxes = self.detector.find(image)
         if self.kind == AUTO and _is_filled(image, boxes):
             return None

@@ -72,9 +72,9 @@ class Describer:
     def _look(self, entry: Entry) -> _Seen:
         try:
             image = entry.read()
+            boxes = None if self.joints else self.looking.in_image(entry.path, image)
         except PoseboxError as error:
             return _Seen([], new_places(0), str(error))
-        boxes = None if self.joints else self.looking.in_image(entry.path, image)
         if boxes is None:
             return _Seen([image], new_places(1))
         places = new_places(len(boxes))

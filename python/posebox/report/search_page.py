@@ -26,7 +26,7 @@ SHOWN_MATCHES = 2000  # in all
 LEAST_RANKS = 10  # of each query, however many queries there are
 SIZE = (64, 128)
 SCENE_SIDE = 360  # the long side of a photo or a frame
-_NO_PICTURE = {GONE: "The file is gone.", CHANGED: "The file has changed since it was embedded."}
+_NO_PICTURE = {GONE: "The {} is gone.", CHANGED: "The {} has changed since it was embedded."}
 
 
 @dataclass
@@ -87,11 +87,12 @@ def _fill_from_image(entry: Entry, figures: Sequence[_Figure], maker: InputMaker
 
 def _fill(entry: Entry, figures: Sequence[_Figure], status: str, maker: InputMaker) -> None:
     """Give some figures their pictures, if their file is still the one that was scored."""
-    excuse = _NO_PICTURE.get(status, "The file cannot be read.")
+    is_video = len(figures[0].sighting.views) > 0
+    excuse = _NO_PICTURE.get(status, "The {} cannot be read.").format("video" if is_video else "image")
     try:
         if not entry.path:
             excuse = "The gallery does not say where the image is."
-        elif not status and len(figures[0].sighting.views):
+        elif not status and is_video:
             _fill_from_video(entry, figures)
         elif not status:
             _fill_from_image(entry, figures, maker)
