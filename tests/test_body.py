@@ -23,7 +23,7 @@ from posebox.pose.body.maps import BodyMaps
 from posebox.pose.body.sampler import Cropper, SubjectSampler
 from posebox.pose.body.settings import Variation
 from posebox.pose.body.tree import TREE
-from posebox.pose.decoder import Decoder
+from posebox.pose.decoder import PASSES, Decoder
 from posebox.pose.graph import Graph
 from posebox.pose.score_maps import ScoreMaps
 from posebox.pose.settings import Limb
@@ -61,8 +61,13 @@ def score_by_definition(graph, terms, cells):
     return score
 
 
+@pytest.fixture(params=[np.inf, 0], ids=["numpy", "compiled"])
+def passes(request, monkeypatch):
+    monkeypatch.setattr(PASSES, "allowance", request.param)
+
+
 @pytest.mark.parametrize("seed", range(12))
-def test_the_decoder_equals_brute_force(seed):
+def test_the_decoder_equals_brute_force(passes, seed):
     graph, terms = random_problem(np.random.default_rng(seed), parts=4, side=2)
     best = max(score_by_definition(graph, terms, cells) for cells in product(range(-1, 4), repeat=4))
     score, cells = graph.decode(terms)
@@ -71,7 +76,7 @@ def test_the_decoder_equals_brute_force(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_where_nothing_may_be_absent_it_is_the_papers_decoder(seed):
+def test_where_nothing_may_be_absent_it_is_the_papers_decoder(passes, seed):
     graph, terms = random_problem(np.random.default_rng(seed), parts=9, side=7)
     papers = Graph.starting(graph.skeleton, graph.centres)
     weights = papers.split(papers.weights)

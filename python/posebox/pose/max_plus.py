@@ -1,4 +1,4 @@
-"""The tree decoder's three passes, as compiled loops."""
+"""The tree decoders' passes, as compiled loops."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numba import float32
 from numba.extending import intrinsic
 
 from posebox.compiling import compiled
-from posebox.pose.problem import Problem
+from posebox.pose.problem import End, Problem
 
 _compiled = compiled(fastmath={"nnan", "nsz"})
 _instruction: Any = intrinsic  # what it makes takes no `context`, which its own types do not say
@@ -191,3 +191,51 @@ def upper_bounds(problem: Problem, top_x: np.ndarray, top_y: np.ndarray, floor: 
             bounds[child], _spread_down(_spread_down(from_above, top_y[child - 1], -1), top_x[child - 1], -1)
         )
     return bounds
+
+
+@_compiled
+def _weighted_logs(logits: np.ndarray, weight: float) -> np.ndarray:
+    """cells x T: Eq. 6's logarithm, times a weight."""
+    logs = np.ascontiguousarray(logits.T).copy()
+    for row in logs:
+        highest = row.max()
+        total = np.float32(0)
+        for logit in row:
+            total += np.exp(logit - highest)
+        for t in range(len(row)):
+            row[t] = weight * (row[t] - highest - np.log(total))
+    return logs
+
+
+@_compiled
+def _best_type(logs: np.ndarray, deformations: np.ndarray, step: int) -> float:
+    best = IMPOSSIBLE
+    for t in range(len(logs)):
+        best = max(best, logs[t] + deformations[t, step + deformations.shape[1] // 2])
+    return float(best)
+
+
+@_compiled
+def best_children(
+    parent: End, child: End, weight: float, scores: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of a parent's cells, the best of its child's with the edge's terms; or `floor` and -1.
+
+    The child's cells must be in falling order of their `scores`. No term is above 0, so it can stop early.
+    """
+    at_parent = _weighted_logs(parent.logits, weight)
+    at_child = _weighted_logs(child.logits, weight)
+    best = np.full(len(parent.places), floor, np.float32)
+    chosen = np.full(len(parent.places), -1)
+    for i in range(len(best)):
+        for j in range(len(scores)):
+            if scores[j] <= best[i]:
+                break
+            step = child.places[j] - parent.places[i]
+            total = scores[j] + _best_type(at_parent[i], parent.deformations, step)
+            if total > best[i]:
+                total += _best_type(at_child[j], child.deformations, -step)
+                if total > best[i]:
+                    best[i] = total
+                    chosen[i] = j
+    return best, chosen

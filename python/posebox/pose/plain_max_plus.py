@@ -1,12 +1,12 @@
-"""The tree decoder's three passes in plain numpy, for a process that decodes only a few images.
+"""The tree decoders' passes in plain numpy, for a process that decodes only a few images.
 
 They are several times slower than the compiled loops of `max_plus`, but need no time to compile or to load.
-They add their terms in the same order, so both give the same bits.
+They add their terms in the same order, so both give the same bits, but for an exponential's rounding.
 """
 
 import numpy as np
 
-from posebox.pose.problem import Problem
+from posebox.pose.problem import End, Problem
 
 
 def _sweep(scores: np.ndarray, sources: np.ndarray, gains: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -91,3 +91,23 @@ def upper_bounds(problem: Problem, top_x: np.ndarray, top_y: np.ndarray, floor: 
             from_above = bounds[parents[child]] - messages[child]
             bounds[child] += _spread(from_above, top_y[child - 1, ::-1], top_x[child - 1, ::-1])
     return bounds
+
+
+def _pull(origin: End, target: End, weight: float) -> np.ndarray:
+    """origin's cells x target's: a directed edge's terms, under its best type."""
+    logits = origin.logits - origin.logits.max(0)
+    logits -= np.log(np.exp(logits).sum(0))
+    steps = target.places - origin.places[:, None] + origin.deformations.shape[1] // 2
+    return (origin.deformations.take(steps, axis=1) + weight * logits[:, :, None]).max(0)
+
+
+def best_children(
+    parent: End, child: End, weight: float, scores: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of a parent's cells, the best of its child's with the edge's terms; or `floor` and -1.
+
+    The child's cells must be in falling order of their `scores`.
+    """
+    totals = np.full((len(parent.places), len(scores) + 1), floor, np.float32)
+    totals[:, 1:] = scores + _pull(parent, child, weight) + _pull(child, parent, weight).T
+    return totals.max(1), totals.argmax(1) - 1

@@ -19,3 +19,11 @@ class Problem(NamedTuple):
     priors: np.ndarray  # edges x T
     gain_x: np.ndarray  # (parts - 1) x steps from parent to child x lanes; the middle step is 0
     gain_y: np.ndarray
+
+
+class End(NamedTuple):
+    """One end of an edge of `body`'s tree, held to some cells, with the terms of the edge that leaves it."""
+
+    places: np.ndarray  # cells; the difference of two is a step, counted from the middle of `deformations`
+    logits: np.ndarray  # T x cells, whose softmax is Eq. 6
+    deformations: np.ndarray  # T x steps

@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from posebox.pose.decoder import PASSES
+from posebox.pose.problem import End
 from posebox.pose.skeleton import Skeleton
 
 ABSENT = -1  # in place of a cell
+_EFFORT = 8  # the additions that numpy takes as long over as over one type of one pair of cells
 
 
 class Terms(NamedTuple):
@@ -55,16 +58,9 @@ class BodyGraph:
         along = (-self.springs[..., None] * np.square(steps - self.centres[..., None])).astype(np.float32)
         return (along[:, :, 1, :, None] + along[:, :, 0, None, :]).reshape(*self.centres.shape[:2], -1)
 
-    def _pull(self, terms: Terms, edge: int, origins: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """origins x targets: a directed edge's terms, under its best type."""
-        logits = terms.types[:, edge, origins].astype(np.float32)
-        logits -= logits.max(0)
-        logits -= np.log(np.exp(logits).sum(0))
-        table = self._deformations[edge]
-        steps = self._places[targets] - self._places[origins, None] + table.shape[1] // 2
-        scores = table.take(steps, axis=1)
-        scores += self.idpr * logits[:, :, None]
-        return scores.max(0)
+    def _end(self, terms: Terms, edge: int, cells: np.ndarray) -> End:
+        logits = terms.types[:, edge].take(cells, axis=1).astype(np.float32, copy=False)
+        return End(self._places[cells], logits, self._deformations[edge])
 
     def decode(self, terms: Terms) -> tuple[float, np.ndarray]:
         """The highest score, and each part's cell in a pose that has it."""
@@ -76,28 +72,27 @@ class BodyGraph:
         ]
         cells = [np.flatnonzero(unary > floor) for unary, floor in zip(terms.unary, floors, strict=True)]
         if_there = [unary[own] for unary, own in zip(terms.unary, cells, strict=True)]
-        # A part's states are its cells and then absence. For each of its parent's, this has its best one.
-        choices: dict[int, np.ndarray] = {}
+        # A part's states are its cells, by their places in `cells`, and then absence, which is -1.
+        choices: dict[int, np.ndarray] = {}  # for each of its parent's states, a part's best one
+        pairs = sum(len(cells[child]) * len(cells[parent]) for child, parent in enumerate(parents) if child)
+        passes = PASSES.for_work(_EFFORT * pairs * len(terms.types))
 
         for child in range(len(parents) - 1, 0, -1):
             parent = parents[child]
-            useful = np.flatnonzero(if_there[child] > if_absent[child])
-            own = cells[child][useful]
-            scores = np.empty((len(cells[parent]) + 1, len(own) + 1), np.float32)
-            scores[:, :-1] = if_there[child][useful]
-            scores[:, -1] = if_absent[child]
-            scores[-1, :-1] -= self.gap / len(self.children[parent])
-            if len(own) and len(cells[parent]):
-                scores[:-1, :-1] += self._pull(terms, 2 * child - 2, cells[parent], own)
-                scores[:-1, :-1] += self._pull(terms, 2 * child - 1, own, cells[parent]).T
-            choices[child] = np.append(useful, len(cells[child]))[scores.argmax(1)]
-            best = scores.max(1)
-            if_there[parent] += best[:-1]
-            if_absent[parent] += float(best[-1])
+            scores = if_there[child]
+            floor = if_absent[child]
+            useful = np.argsort(-scores)[: np.count_nonzero(scores > floor)]
+            down = self._end(terms, 2 * child - 2, cells[parent])
+            up = self._end(terms, 2 * child - 1, cells[child][useful])
+            best, chosen = passes.best_children(down, up, float(self.idpr), scores[useful], floor)
+            if_there[parent] += best
+            alone = float(scores.max(initial=-np.inf)) - self.gap / len(self.children[parent])
+            if_absent[parent] += max(alone, floor)
+            choices[child] = np.append(useful, ABSENT)[np.append(chosen, 0 if alone > floor else ABSENT)]
 
         at_root = np.append(if_there[0], if_absent[0])
-        states = [int(at_root.argmax())]
+        states = [ABSENT if at_root.argmax() == len(cells[0]) else int(at_root.argmax())]
         for child in range(1, len(parents)):
             states.append(choices[child][states[parents[child]]])
-        found = [own[state] if state < len(own) else ABSENT for own, state in zip(cells, states, strict=True)]
+        found = [ABSENT if state == ABSENT else own[state] for own, state in zip(cells, states, strict=True)]
         return float(at_root.max()), np.array(found)
