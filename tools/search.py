@@ -26,6 +26,7 @@ def main() -> None:
         "--gallery",
         type=user_path,
         nargs="+",
+        action="extend",
         required=True,
         help="crops, photos, videos or folders; or one file from posebox embed",
     )

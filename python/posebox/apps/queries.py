@@ -14,7 +14,7 @@ import numpy as np
 from posebox.errors import PoseboxError
 from posebox.formats.files import digest_content
 from posebox.formats.folders import Gathered, gather_images, has_video_suffix
-from posebox.formats.video import Video
+from posebox.formats.video import Frame, Video
 from posebox.people.boxes import to_sized
 from posebox.reid.entries import Entry
 from posebox.reid.features import open_features
@@ -80,6 +80,17 @@ def _choose(asked: Asked, boxes: np.ndarray) -> int:
     raise PoseboxError("\n".join(lines))
 
 
+def _frame_at(video: Video, time: float, allowed: frozenset[int] | None) -> Frame:
+    """The first from a time on. If only some are allowed, they have to be counted from the start."""
+    if allowed is None:
+        for _, pixels in video.frames_at([time]):
+            return Frame(0, time, pixels)
+        raise PoseboxError(f"{video.path}: it is only {video.seconds:.1f} s long, so has no moment {time:g}")
+    for frame in video.frames(lambda number, at: at > time - 0.001 and number in allowed):
+        return frame
+    raise PoseboxError(f"{video.path}: it has no boxes from {time:g} s on")
+
+
 @dataclass(frozen=True)
 class Queries:
     """The command line's queries, and the files that they name."""
@@ -126,21 +137,9 @@ class Queries:
         if asked.time is None:
             example = shlex.quote(asked._replace(time=12.5).label(asked.path))
             raise PoseboxError(f"{asked.path}: name a moment of this video, in seconds, as in {example}")
-        time = asked.time
-        video = Video(asked.path)
         path = os.path.realpath(asked.path)
         find = describer.looking.in_video(path)
-        frames = video.frames(
-            lambda number, at: at > time - 0.001 and (find.allowed is None or number in find.allowed)
-        )
-        frame = next(frames, None)
-        if frame is None:
-            cause = (
-                f"it is only {video.seconds:.1f} s long"
-                if find.allowed is None
-                else "it has no boxes from then on"
-            )
-            raise PoseboxError(f"{asked.label(asked.path)}: {cause}")
+        frame = _frame_at(Video(asked.path), asked.time, find.allowed)
         boxes = find(frame)
         boxes = boxes[boxes[:, 4] >= find.sure]
         box = boxes[_choose(asked, to_sized(boxes[:, :4]))]

@@ -2,9 +2,11 @@
 
 import math
 import re
+import shutil
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, cast
 
 import cv2
@@ -171,18 +173,18 @@ class Sampling:
 def write_video(path: Path, frames: Iterable[np.ndarray], rate: float) -> None:
     """Encode frames of one size as MPEG-4, at a steady rate."""
     writer = None
-    try:
+    # OpenCV takes only names that are text, and says nothing if the disk fills.
+    with TemporaryDirectory() as scratch:
+        own = Path(scratch, "video.mp4")
         for pixels in frames:
-            writer = writer or cv2.VideoWriter(
-                str(path.absolute()),
-                cv2.CAP_FFMPEG,
-                cv2.VideoWriter.fourcc(*"mp4v"),
-                rate,
-                pixels.shape[1::-1],
-            )
-            if not writer.isOpened():
-                raise OSError("FFmpeg cannot open it")
+            if writer is None:
+                codec = cv2.VideoWriter.fourcc(*"mp4v")
+                writer = cv2.VideoWriter(str(own), cv2.CAP_FFMPEG, codec, rate, pixels.shape[1::-1])
             writer.write(pixels)
-    finally:
-        if writer:
+        if writer is not None:
             writer.release()
+        try:
+            Video(own)
+        except PoseboxError:
+            raise OSError(f"FFmpeg could not encode it in {own.parent.parent}; is that disk full?") from None
+        shutil.copyfile(own, path)
