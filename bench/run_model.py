@@ -17,9 +17,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-Model = Callable[
-    [list[Any]], Any
-]  # from files, or pairs of a file and a box's corners, to an answer for each
+# From files, or pairs of a file and a box's corners, to an answer for each.
+Model = Callable[[list[Any]], Any]
 MOST_BOXES = 100
 ROUND_BOX = 1.25  # a peer is shown a square this many times the long side of a person's box
 

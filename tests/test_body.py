@@ -160,9 +160,8 @@ def test_targets_lie_on_their_joints_and_a_joint_that_is_cut_off_is_absent(tmp_p
                 and crop[y, x].max() > 200
             ):
                 reds.add((crop[y, x, 2] > 200) == ("right" in name))
-        assert (
-            len(reds) == 1
-        )  # every joint on its own side's colour, or after a flip every one on the other's
+        # Every joint is on its own side's colour, or after a flip every one is on the other's.
+        assert len(reds) == 1
         flips |= reds
     assert flips == {True, False}
     assert absences > 40

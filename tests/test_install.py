@@ -17,6 +17,7 @@ from posebox.datasets import demo
 from posebox.extras import TRAINING
 from posebox.formats.files import write_text
 from posebox.formats.images import write_image
+from posebox.formats.video import write_video
 
 README = (ROOT / "README.md").read_text()
 # What a light install lacks, on a system that is not Unix. None in sys.modules makes an import fail.
@@ -47,6 +48,10 @@ def root(tmp_path_factory):
     write_image(root / "home/photos/runner.jpg", figure_photo()[0])
     for index, name in enumerate(("query.jpg", "crops/a.jpg", "crops/b.jpg")):
         write_image(root / "home" / name, figure_photo(index // 2, 110, (64, 128))[0])
+    write_video(root / "home/walk.mp4", [figure_photo()[0]] * 5, 5)
+    write_text(
+        root / "home/det.txt", "".join(f"{frame},-1,30,10,60,140,0.9,-1,-1,-1\n" for frame in range(1, 6))
+    )
     assert str(root / "site") in python(root, "-c", "import posebox.tools.cli as cli; print(cli.__file__)")
     return root
 
@@ -72,6 +77,7 @@ def test_the_readmes_commands_and_python_run_in_a_light_install(root):
     printed = [posebox(root, *shlex.split(each, comments=True)) for each in commands]
     assert all(name in "".join(printed) for name in ("poses.json", "ranks.csv", "Shipped models"))
     assert (root / "home/found/ranks.csv").read_text().splitlines()[1].startswith("query.jpg,1,a.jpg")
+    assert (root / "home/seen/ranks.csv").read_text().splitlines()[1].endswith(",1,0.000,0.800")
     (example,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     printed = python(root, "-c", f"{example}\nprint(keypoints.shape, features.shape)")
     assert printed == "(1, 14, 3) (2, 4110)\n"

@@ -197,9 +197,8 @@ def test_given_boxes_are_tracked_and_someone_who_comes_back_keeps_their_number(m
     options = (tmp_path, "--out", tmp_path / "out", "--model", models.body, "--boxes", tmp_path / "det.txt")
     assert "3 track(s) in 1 video(s)" in command("estimate", *options)
     assert idf1(models, tmp_path / "out/tracks/walkers.mp4.txt") > 0.9
-    assert "Passed over 1 output(s)" in command(
-        "estimate", *options, "--no-overlays"
-    )  # its own video is no input
+    said = command("estimate", *options, "--no-overlays")
+    assert "Passed over 1 output(s)" in said  # its own video is no input
     assert not (tmp_path / "out/overlays").exists()
 
 
@@ -269,7 +268,7 @@ def test_a_query_with_several_people_says_how_to_choose(models, tmp_path, monkey
     firsts = [(row["query"], row["gallery"]) for row in ranks(tmp_path / "out") if row["rank"] == "1"]
     assert firsts == [("street.png#3", "2.png"), ("street.png#1", "0.png")]
     command("search", "street.png#2", "crops/1.png", "--together", *options, "--boxes", "boxes.csv")
-    assert {row["query"] for row in ranks(tmp_path / "out")} == {"crops/1.png + street.png#2"}
+    assert {row["query"] for row in ranks(tmp_path / "out")} == {"street.png#2 + crops/1.png"}
 
     shutil.copy(models.video, "a.mp4")
     shutil.copy(models.query, "crops/walker.png")

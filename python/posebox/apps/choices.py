@@ -27,9 +27,8 @@ class Choices:
     categories: Sequence[str] = ()
     min_score: float = MIN_BOX_SCORE
     rate: float = VIDEO_RATE
-    runtime: Mapping[str, str | None] = field(
-        default_factory=dict
-    )  # the detector's engine, device and precision
+    # The detector's engine, device and precision.
+    runtime: Mapping[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, options: Namespace) -> Self:

@@ -50,7 +50,9 @@ class _Work:
 
     def videos(self) -> Iterator[tuple[Poses, Tracks | None]]:
         def work(names: Sequence[str]) -> Arrays:
-            poses, tracks = self.poser.video(names[0], self.scratch / digest(names))
+            from posebox.apps.video_poses import follow_poses  # slow to import, and photos do not need it
+
+            poses, tracks = follow_poses(self.poser, names[0], self.scratch / digest(names))
             return {"poses": json.dumps(poses), **(asdict(tracks) if tracks else {})}
 
         pieces = in_chunks(self.scratch / "videos", "videos", self._names(videos=True), work, 1)

@@ -1,8 +1,7 @@
-"""What `posebox estimate` makes of one photo or one video: its entries of poses.json, and its overlay."""
+"""What `posebox estimate` makes of one file: its entries of poses.json, and a photo's overlay."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,15 +11,9 @@ from posebox.apps.estimator import PoseEstimator
 from posebox.errors import PoseboxError
 from posebox.formats.boxes import GivenBox, require_in_image
 from posebox.formats.images import as_image
-from posebox.formats.video import Frame
-from posebox.people.boxes import to_sized
 from posebox.people.tracks import Tracks
-from posebox.pose.people import FoundPerson, believed
+from posebox.pose.people import FoundPerson
 from posebox.pose.predictions import pose_entry
-from posebox.reid.embedder import Embedder
-from posebox.reid.following import Follower
-from posebox.reid.looking import FrameBoxes
-from posebox.report.overlay_videos import write_overlay_video
 from posebox.report.overlays import draw_people, overlay_path, overlay_scale, write_overlay
 
 
@@ -75,45 +68,18 @@ class Poser:
         poses = Poses(name, [], [], [], self.overlays is not None)
         if self.boxes:
             people = self._in_given_boxes(name, image, poses)
-        else:
-            people = (
-                model.people(image)
-                if model.finds_everyone
-                else [FoundPerson((), None, *model.main_pose(image))]
-            )
+        elif model.finds_everyone:
+            people = model.people(image)
             poses.category_ids.extend([1] * len(people))
+        else:
+            people = [FoundPerson((), None, *model.main_pose(image))]
+            poses.category_ids.append(1)
         poses.entries.extend(self._entry(name, person) for person in people)
         if self.overlays:
             found = [person for person in people if person.score >= model.threshold]
             overlay = draw_people(image, found, model.skeleton, overlay_scale(image))
             write_overlay(overlay_path(self.overlays, name), overlay)
         return poses
-
-    @cached_property
-    def _embedder(self) -> Embedder:
-        return Embedder(engine=self.estimator.engine, device=self.estimator.device)
-
-    def video(self, name: str, scratch: Path) -> tuple[Poses, Tracks | None]:
-        """Its entries are left to `video_entries`. Its work so far is kept in `scratch`."""
-        model = self.estimator
-        boxes = FrameBoxes(self.boxes[name] if self.boxes else model.detector)
-
-        def find(frame: Frame) -> np.ndarray:
-            people = model.in_boxes(frame.pixels, to_sized(boxes(frame)))
-            rows = [
-                person.as_row() for person in (people if self.boxes else believed(people, model.threshold))
-            ]
-            return np.reshape(rows, (-1, 6 + 3 * len(model.joint_names)))
-
-        follower = Follower(find, boxes.sure, self._embedder, self.rate, boxes.allowed)
-        try:
-            followed, fault = follower(self.files[name], scratch)
-        except PoseboxError as error:
-            return Poses(name, [], [], [str(error)], False), None
-        if self.overlays:
-            path = overlay_path(self.overlays, name)
-            write_overlay_video(path, self.files[name], followed.tracks, self.rate, model.skeleton)
-        return Poses(name, [], [], [fault] if fault else [], self.overlays is not None), followed.tracks
 
     def video_entries(self, name: str, tracks: Tracks) -> Iterator[dict[str, Any]]:
         """One for each person in each frame that was looked at."""

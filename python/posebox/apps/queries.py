@@ -121,17 +121,19 @@ class Queries:
             keypoints = held["keypoints"][()]
         places = read_places(file, list(range(len(features))))
         by_file = self._by_file()
-        start = 0
-        for entry, count, _ in holdings:
-            for asked in by_file.get(entry.path) or [Asked(self.images.get(entry.name, Path(entry.path)))]:
+        images = self.images
+        order = {name: place for place, name in enumerate(images)}  # the file has older queries first
+        starts = np.cumsum([0, *(each.rows for each in holdings)])
+        pairs = sorted(zip(holdings, starts, strict=False), key=lambda pair: order.get(pair[0].entry.name, 0))
+        for (entry, count, _), start in pairs:
+            for asked in by_file.get(entry.path) or [Asked(images.get(entry.name, Path(entry.path)))]:
                 try:
                     row = start + _choose(asked, places["box"][start : start + count])
-                    yield Query(
-                        asked.label(entry.name), features[row], [Sighting(entry, places[row], keypoints[row])]
-                    )
                 except PoseboxError as error:
                     yield str(error)
-            start += count
+                    continue
+                sighting = Sighting(entry, places[row], keypoints[row])
+                yield Query(asked.label(entry.name), features[row], [sighting])
 
     def _of_moment(self, name: str, asked: Asked, describer: Describer) -> Query:
         if asked.time is None:

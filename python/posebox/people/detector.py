@@ -110,11 +110,9 @@ class Detector:
         for scale in scales:
             found = self._at_scale(image, scale, _WEAK * threshold)
             lengths = (found[:, 2:4] - found[:, :2]).max(1) * scale
-            found = found[
-                ((lengths >= SMALL) | (scale == scales[-1]))
-                & ((lengths <= LARGE * 1.3) | (scale == scales[0]))
-            ]
-            rows.append(found)
+            least = 0 if scale == scales[-1] else SMALL
+            most = math.inf if scale == scales[0] else 1.3 * LARGE  # so that the scales' ranges overlap
+            rows.append(found[(lengths >= least) & (lengths <= most)])
         found = np.concatenate(rows)
         people = merge(found[:, :4], found[:, 4], self.settings.overlap)
         return people[people[:, 4] >= threshold]

@@ -142,9 +142,8 @@ class Tracker:
             row[:] = (
                 (misses / spread) ** 2 + (np.log(heights / head.height) / _GROWTH) ** 2 + tints / _TINT**2
             )
-            row += (
-                2 * np.log(spread / _JITTER) - 1
-            )  # so that one who was just seen comes before one who was lost
+            # One who was just seen comes before one who was lost.
+            row += 2 * np.log(spread / _JITTER) - 1
         return costs
 
     def __call__(self, time: float, sight: Sight) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Following everyone through a video: boxes, tracklets, and a descriptor from each one's best views."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -34,15 +34,19 @@ class _View(NamedTuple):
     crop: np.ndarray
 
 
+def _split_like(rows: np.ndarray, groups: Sequence[Sized]) -> list[np.ndarray]:
+    """Cut rows into pieces of the groups' lengths."""
+    return np.split(rows, np.cumsum([len(group) for group in groups])[:-1])
+
+
 def _offer(views: list[_View], view: _View) -> None:
     """Keep a tracklet's clearest views, no two of them close in time."""
     close = [each for each in views if view.time - each.time < _APART]
     if all(view.clearness > each.clearness for each in close):
         height, width = view.crop.shape[:2]
         scale = min(1, _TALLEST / height)
-        crop = resize(
-            view.crop, max(1, round(width * scale)), round(height * scale)
-        )  # a copy, to free the frame
+        # This is a copy, so the frame can be freed.
+        crop = resize(view.crop, max(1, round(width * scale)), round(height * scale))
         views[:] = [each for each in views if view.time - each.time >= _APART]
         views.append(view._replace(crop=crop))
         views.sort(key=lambda each: -each.clearness)
@@ -64,14 +68,12 @@ class Follower:
         views = [view for each in tracklets for view in each]
         keypoints = self.embedder.find_joints([view.crop for view in views])
         qualities = np.array([view.clearness for view in views]) * keypoints[..., 2].mean(1) + 1e-6
-        places = np.split(np.arange(len(views)), np.cumsum([len(each) for each in tracklets])[:-1])
+        places = _split_like(np.arange(len(views)), tracklets)
         best = [each[np.argsort(-qualities[each], kind="stable")[:VIEWS]] for each in places]
         chosen = np.concatenate(best)
         (features,) = self.embedder.embed([views[place].crop for place in chosen], keypoints[chosen]).values()
         described: list[tuple[np.ndarray, ...]] = []
-        for own, rows in zip(
-            best, np.split(features, np.cumsum([len(each) for each in best])[:-1]), strict=True
-        ):
+        for own, rows in zip(best, _split_like(features, best), strict=True):
             feature = np.average(rows, 0, qualities[own]).astype(np.float16)
             shares = keypoints[own[0]] / (*views[own[0]].crop.shape[1::-1], 1)
             ranked = np.zeros((VIEWS, 2))
