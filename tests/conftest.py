@@ -1,28 +1,7 @@
-import os
-
 import numpy as np
 import pytest
-from filelock import FileLock
 
-from helpers import make
 from posebox.formats.database import encode_datum, write_database
-
-
-@pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """Runs `make demo` once on each engine, for all the test processes. Gives its folder and what it printed."""
-    base = tmp_path_factory.getbasetemp()
-    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-
-    def on(engine):
-        output = base / f"demo-{engine}" / "it's an output"
-        printed = base / f"demo-{engine}.txt"
-        with FileLock(printed.with_suffix(".lock")):
-            if not printed.exists():
-                printed.write_text(make("demo", ENGINE=engine, OUTPUT=output).stdout)
-        return output, printed.read_text()
-
-    return on
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,20 @@ from posebox.reid.features import read_features
 from posebox.reid.fusion_inputs import mirror_confidence
 
 
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """Runs `make demo` once on each engine, and gives its folder and what it printed."""
+    runs = {}
+
+    def on(engine):
+        if engine not in runs:
+            output = tmp_path_factory.mktemp(engine) / "it's an output"
+            runs[engine] = output, make("demo", ENGINE=engine, OUTPUT=output).stdout
+        return runs[engine]
+
+    return on
+
+
 def demo_make(output, *targets, **variables):
     return make(
         *targets,
@@ -36,6 +50,8 @@ def test_the_demo_learns_and_names_its_pictures(demo, engine):
     body = result(output / "demo-body/tiny")["scores"]
     assert body["Strict PCP of the limbs"]["LSP"] > 80
     assert body["LSP, cut at the waist"]["knees and ankles absent, %"] > 90
+    assert (output / "demo-video/tracks/walkers.mp4.txt").read_text().count("\n") > 100
+    assert "query.png,1,walkers.mp4," in (output / "demo-video/ranks.csv").read_text()
     assert {"settings", "engine", "iterations", "hardware", "seconds"} <= set(pose["training"])
     assert (reid["training"]["engine"], reid["partial"]) == (engine, "the data is generated")
     assert "generated" in printed

@@ -1,4 +1,4 @@
-"""`estimate`, `embed` and `search` on whole photos and on video, with the demo's own trained models."""
+"""`estimate`, `embed` and `search` on whole photos and on video, with models that the demo once trained."""
 
 import csv
 import json
@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import posebox
-from helpers import command, run
+from helpers import ROOT, command, run
 from posebox import Detector, Embedder, PoseboxError, PoseEstimator
 from posebox.datasets import demo_scenes, footage, lsp
 from posebox.datasets.figures import Figure, Outfit, draw_backdrop, draw_figure, draw_scene, random_pose
@@ -28,21 +28,25 @@ from posebox.reid import following, same
 
 
 class Models:
-    def __init__(self, output):
+    def __init__(self, folder):
         self.people, self.body, self.reid = (
-            output / f"demo-{name}/tiny" for name in ("people", "body", "reid")
+            ROOT / "tests/demo_models" / name for name in ("people", "body", "reid")
         )
-        self.video = output / "demo-data/demo-people" / demo_scenes.VIDEO
-        self.query = self.video.with_name(demo_scenes.QUERY)
-        self.labels = self.video.with_name(demo_scenes.VIDEO_LABELS)
-        self.used = output / "demo-video"
+        self.video = folder / demo_scenes.VIDEO
+        self.query = folder / demo_scenes.QUERY
+        self.labels = folder / demo_scenes.VIDEO_LABELS
+        self.used = folder / "used"
         self.posing = ("--model", self.body, "--detector", self.people)
         self.matching = ("--model", self.reid, "--detector", self.people)
 
 
 @pytest.fixture(scope="module")
-def models(demo):
-    return Models(demo("torch")[0])
+def models(tmp_path_factory):
+    models = Models(tmp_path_factory.mktemp("scenes"))
+    demo_scenes.write_scenes(models.video.parent, 240, np.random.default_rng(0))
+    command("estimate", models.video, "--out", models.used, *models.posing)
+    command("search", models.query, "--gallery", models.video, "--out", models.used, *models.matching)
+    return models
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +174,7 @@ def idf1(models, tracks_file):
     return motmetrics.metrics.create().compute(accumulator, metrics=["idf1"]).idf1.iloc[0]
 
 
-def test_the_demo_follows_its_walkers_and_finds_one(models):
+def test_the_walkers_are_followed_and_one_is_found(models):
     entries = json.loads((models.used / "poses.json").read_text())
     assert all(
         each["time"] == pytest.approx(each["frame"] / demo_scenes.RATE) and each["track"] > 0
