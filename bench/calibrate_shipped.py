@@ -14,10 +14,15 @@ import numpy as np
 from posebox.command import reporting, user_path
 from posebox.datasets import flic, footage, lsp, market, market_joints
 from posebox.datasets.records import Crop, Person, sample
-from posebox.formats.calibration import Check
+from posebox.formats.calibration import Check, read_calibration
 from posebox.formats.images import read_image, write_image
 from posebox.formats.video import Video
 from posebox.people.boxes import to_sized
+from posebox.pipeline import body as body_pipeline
+from posebox.pipeline import people as people_pipeline
+from posebox.pipeline.mixes import read_mix
+from posebox.pipeline.request import Request
+from posebox.pipeline.run import Run
 from posebox.pose.calibration import Score, calibrate_pose
 from posebox.pose.metrics import FLIC, LSP, Protocol
 from posebox.pose.photos import Photo
@@ -120,18 +125,28 @@ def calibrate_market(root: Path, videos: Path, scratch: Path) -> Check | None:
     return calibrate_reid(MODELS / "market", train, keypoints, _tracked_crops(videos, scratch), data)
 
 
+def calibrate_everyday(model: str, data: Path, scratch: Path) -> Check | None:
+    """`people` or `body`, as packing does it."""
+    pipeline = people_pipeline if model == "people" else body_pipeline
+    pipeline.calibrate(MODELS / model, *read_mix(Run(Request(model, "fast", output=scratch, data=data))))
+    calibration = read_calibration(MODELS / model)
+    return calibration and calibration.check
+
+
 @reporting()
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=("lsp", "flic", "pedestrian", "market"))
-    parser.add_argument("data", type=user_path, help="the folder of its training set")
+    parser.add_argument("model", choices=("people", "body", "lsp", "flic", "pedestrian", "market"))
+    parser.add_argument("data", type=user_path, help="the folder of its training set, or of all its sets")
     text = "lsp: LSP's extended set; pedestrian: Market-1501's joints; market: videos with MOT's labels"
     parser.add_argument("more", type=user_path, nargs="?", help=text)
     options = parser.parse_args()
-    if options.model != "flic" and not options.more:
+    if options.model in ("lsp", "pedestrian", "market") and not options.more:
         parser.error(f"{options.model} needs a second folder")
     with TemporaryDirectory() as scratch:
         match options.model:
+            case "people" | "body":
+                check = calibrate_everyday(options.model, options.data, Path(scratch))
             case "lsp":
                 check = calibrate_lsp(options.data, options.more, Path(scratch))
             case "flic":

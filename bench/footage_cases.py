@@ -42,8 +42,7 @@ def _videos() -> list[Footage]:
 
 def _box_sources(video: Footage) -> dict[str, FrameBoxes]:
     """Our detector, and the one whose boxes come with the video."""
-    detector = samples.model("people")
-    sources = {"`people`": FrameBoxes(Detector(detector))} if detector else {}
+    sources = {"`people`": FrameBoxes(Detector(samples.model("people")))}
     given = video.video.with_suffix(".det.txt")
     if given.exists():
         boxes = read_boxes(given, {video.video.name: video.video}).by_image
@@ -235,21 +234,19 @@ def _looped(video: Path, minutes: int, scratch: Path) -> Path:
 def footage_search(scratch: Path) -> Iterator[Row]:
     """From a cold process to the page, by the clock."""
     detector = samples.model("people")
-    videos = [each.video for each in _videos()] if detector else []
-    for video in videos if detector else ():
+    videos = [each.video for each in _videos()]
+    for video in videos:
         length = Video(video).seconds
-        row = Row(
-            "search", "command", video.name, *_search(video, str(detector), scratch), "its length", length
-        )
+        row = Row("search", "command", video.name, *_search(video, detector, scratch), "its length", length)
         yield row.needs_ratio(REAL_TIME.get(video.stem, 1))
-        yield Row("search again", "command", video.name, *_search(video, str(detector), scratch, fresh=False))
+        yield Row("search again", "command", video.name, *_search(video, detector, scratch, fresh=False))
     for video in [each for each in videos if each.stem.startswith("PETS")]:
         short, long = (
             Row(
                 "search",
                 "command",
                 f"{minutes} min of {video.stem}",
-                *_search(_looped(video, minutes, scratch), str(detector), scratch),
+                *_search(_looped(video, minutes, scratch), detector, scratch),
             )
             for minutes in (1, 10)
         )

@@ -10,6 +10,7 @@ from measure import ROOT, Row, Standing
 from peer_cases import FROM_COCO, MEDIAPIPE_HEAVY, MOVENET, YOLOX, Contender, Timing, against
 
 from posebox import PoseEstimator
+from posebox.datasets import everyday, lsp
 from posebox.datasets.records import Scene
 from posebox.formats.joints import BODY
 from posebox.parallel import thread_map
@@ -39,9 +40,8 @@ def _ap50(contender: Contender, scenes: list[Scene], scratch: Path) -> float:
 
 
 def _false_scenes(detector: str, scenes: list[Scene]) -> Iterator[Row | Standing]:
-    body = samples.model("body")
-    if body and scenes:
-        estimator = PoseEstimator(body, detector=detector)
+    if scenes:
+        estimator = PoseEstimator(samples.model("body"), detector=detector)
         share = 100 * np.mean([*thread_map(lambda scene: bool(estimator.people(scene.image)), scenes)])
         yield Standing("empty scenes", "posebox `people` and `body`", 0, {"% with a person": float(share)})
         row = Row("`people` and `body`", "API", f"{len(scenes)} empty scenes", 0, 0)
@@ -51,7 +51,7 @@ def _false_scenes(detector: str, scenes: list[Scene]) -> Iterator[Row | Standing
 def people_peers(scratch: Path) -> Iterator[Row | Standing]:
     """The times are on Stanford 40's photos, at each model's usual threshold."""
     detector = samples.model("people")
-    if not detector or not YOLOX.is_present():
+    if not samples.data_set(everyday.SOURCE) or not YOLOX.is_present():
         return
     sets = people.test_sets(_run_of("people", scratch))
     yield from _false_scenes(detector, sets.pop(people.EMPTY, []))
@@ -73,11 +73,10 @@ def people_peers(scratch: Path) -> Iterator[Row | Standing]:
 
 def body_peers(scratch: Path) -> Iterator[Row | Standing]:
     """Each is given the same boxes. The times are on the first set."""
-    body = samples.model("body")
-    if not body:
+    if not samples.data_set(lsp.SOURCE):
         return
     sets = body_scoring.test_sets(_run_of("body", scratch))
-    ours = Contender("posebox `body`", "posebox_body", {"model": body})
+    ours = Contender("posebox `body`", "posebox_body", {"model": samples.model("body")})
     timings: dict[str, Timing] = {}
     scores: dict[str, dict[str, float]] = {}
     count = len(next(iter(sets.values())))

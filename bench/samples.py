@@ -13,7 +13,6 @@ from posebox.datasets.source import Source
 from posebox.formats.images import list_images, read_image, rescale, resize, write_image
 from posebox.progress import log
 from posebox.reid.metrics import Labelled
-from posebox.resources import MODELS
 
 _REAL = {"photos": (lsp.SOURCE, "images"), "crops": (market.SOURCE, "bounding_box_train")}
 
@@ -93,10 +92,6 @@ def data_set(source: Source) -> Path | None:
     return source.top_folder(root)
 
 
-def model(name: str) -> str | None:
+def model(name: str) -> str:
     """`people` or `body`: the folder that the variable DETECTOR or BODY names, or else the shipped one."""
-    variable = "DETECTOR" if name == "people" else "BODY"
-    given = os.environ.get(variable) or (name if (MODELS / name).exists() else None)
-    if given is None:
-        log.info("`%s` is left out: set %s to its folder", name, variable)
-    return given
+    return os.environ.get("DETECTOR" if name == "people" else "BODY") or name

@@ -75,5 +75,5 @@ def test_stock_caffe_runs_the_shipped_market_model():
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_shipped_model_finds_people(engine):
     people = lsp.read(SHARED / "data/lsp").test[:12]
-    found = PoseEstimator(engine=engine)([person.image for person in people])
+    found = PoseEstimator("lsp", engine)([person.image for person in people])
     assert LSP.strict_pcp(found[..., :2], np.array([person.joints for person in people]))["mean"] > 70

@@ -1,4 +1,4 @@
-"""`posebox estimate` and PoseEstimator, with the shipped models, on files as people have them."""
+"""`posebox estimate` and PoseEstimator, with the papers' shipped models, on files as people have them."""
 
 import json
 import shutil
@@ -26,11 +26,11 @@ PHOTO, JOINTS = figure_photo()
 
 @pytest.fixture(scope="module")
 def model():
-    return PoseEstimator()
+    return PoseEstimator("lsp")
 
 
 def estimate(folder, *options, out="out", ok=True):
-    printed = command("estimate", folder, "--out", folder.parent / out, *options, ok=ok)
+    printed = command("estimate", folder, "--out", folder.parent / out, "--model", "lsp", *options, ok=ok)
     path = folder.parent / out / "poses.json"
     return json.loads(path.read_text()) if path.exists() else None, printed
 

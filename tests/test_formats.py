@@ -134,7 +134,7 @@ def test_weights_come_back_whole_or_not_at_all(tmp_path, name):
 @needs_caffe
 def test_stock_caffe_loads_compressed_weights(tmp_path):
     matrix = np.random.default_rng(0).normal(0, 0.02, (200, 100)).astype(np.float32)
-    write_weights(tmp_path / "w.caffemodel.h5", {"fc": [matrix, matrix[:, 0]]}, compressed=True)
+    write_weights(tmp_path / "w.caffemodel.h5", {"fc": [matrix, matrix[:, 0]]}, error=0.03)
     (tmp_path / "net").write_text(
         'input: "x" input_shape { dim: [1, 100] }'
         'layer { name: "fc" type: "InnerProduct" bottom: "x" top: "y" inner_product_param { num_output: 200 } }'

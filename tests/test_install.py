@@ -49,9 +49,6 @@ def root(tmp_path_factory):
     for index, name in enumerate(("query.jpg", "crops/a.jpg", "crops/b.jpg")):
         write_image(root / "home" / name, figure_photo(index // 2, 110, (64, 128))[0])
     write_video(root / "home/walk.mp4", [figure_photo()[0]] * 5, 5)
-    write_text(
-        root / "home/det.txt", "".join(f"{frame},-1,30,10,60,140,0.9,-1,-1,-1\n" for frame in range(1, 6))
-    )
     assert str(root / "site") in python(root, "-c", "import posebox.tools.cli as cli; print(cli.__file__)")
     return root
 
@@ -80,7 +77,7 @@ def test_the_readmes_commands_and_python_run_in_a_light_install(root):
     assert (root / "home/seen/ranks.csv").read_text().splitlines()[1].endswith(",1,0.000,0.800")
     (example,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     printed = python(root, "-c", f"{example}\nprint(keypoints.shape, features.shape)")
-    assert printed == "(1, 14, 3) (2, 4110)\n"
+    assert printed == "(1, 19, 3) (2, 4110)\n"
     assert not (root / ".cache/Microsoft").exists()  # where ONNX Runtime queues reports of its use
 
 
@@ -97,7 +94,7 @@ def test_the_other_light_commands_run(root):
         ["embed", "query", "--out", "query.h5"],
         ["embed", "gallery", "--out", "gallery.h5"],
         ["score-reid", "query.h5", "gallery.h5"],
-        ["estimate", "lsp/images", "--out", "estimated"],
+        ["estimate", "lsp/images", "--out", "estimated", "--model", "lsp"],
         ["score-pose", "lsp", "estimated/poses.json", "--data", "lsp"],
         ["export", "pedestrian", "--out", "exported"],
         ["check-net", str(root / "site/posebox/prototxt/demo/pose.prototxt")],
@@ -136,7 +133,7 @@ def test_it_runs_where_no_cache_can_be_written(root, tmp_path):
         "print(posebox.PoseEstimator()('photos/runner.jpg').shape, metrics.__file__)"
     )
     printed = python(root, "-c", script, PYTHONPATH=str(tmp_path / "site"), HOME=str(tmp_path / "file"))
-    assert printed.startswith(f"(1, 14, 3) {tmp_path}")
+    assert printed.startswith(f"(1, 19, 3) {tmp_path}")
 
 
 def test_an_experiment_file_trains_from_the_packaged_nets(root):

@@ -59,14 +59,14 @@ def test_a_windows_rounding_errors_cancel():
     assert np.abs(errors).max() <= 1 and np.abs(errors.sum((2, 3))).max() <= 0.501
 
 
-@pytest.mark.parametrize("model", ["lsp", "flic", "pedestrian", "market", "market/pose"])
+@pytest.mark.parametrize("model", ["people", "body", "lsp", "flic", "pedestrian", "market", "market/pose"])
 def test_the_shipped_ranges_are_those_of_the_shipped_weights(model):
     assert read_calibration(MODELS / model).ranges
 
 
 def test_the_shipped_models_agree_in_both_precisions():
     photos = [figure_photo(seed)[0] for seed in range(2)]
-    quick, exact = (PoseEstimator(precision=precision) for precision in ("int8", "float32"))
+    quick, exact = (PoseEstimator("lsp", precision=precision) for precision in ("int8", "float32"))
     assert (quick.precision, exact.precision) == ("int8", "float32")
     assert np.median(np.abs(quick(photos) - exact(photos))[..., :2]) < 2
     crops = [figure_photo(seed, 110, (64, 128))[0] for seed in range(4)]
@@ -78,7 +78,10 @@ def test_the_shipped_models_agree_in_both_precisions():
 
 def test_early_exit_still_finds_a_small_person():
     photo, joints = figure_photo(1, 60, (200, 210))
-    assert np.median(np.linalg.norm(PoseEstimator(precision="int8")(photo)[0, :, :2] - joints, axis=1)) < 3
+    assert (
+        np.median(np.linalg.norm(PoseEstimator("lsp", precision="int8")(photo)[0, :, :2] - joints, axis=1))
+        < 3
+    )
 
 
 @pytest.mark.parametrize(("int8", "default"), [(79.8, "int8"), (79.6, "float32"), (None, "float32")])

@@ -87,7 +87,7 @@ def ranks(folder):
 
 def test_the_api_finds_everyone_and_gives_the_main_person(models, estimator):
     image, joints = scene()
-    people = sorted(estimator.people(image), key=lambda person: person.box[0])
+    people = estimator.people(image)
     assert len(people) == 3
     for person, truth in zip(people, joints, strict=True):
         assert np.median(np.linalg.norm(person.keypoints[:14, :2] - truth, axis=1)) < 5
@@ -395,22 +395,3 @@ def test_the_exported_detector_works_as_its_note_says(models, tmp_path):
     x, y, stride = cells[scores.argmax()]
     box = np.array([x, y, x, y]) + sides[0, :, scores.argmax()] * 4 * stride * (-1, -1, 1, 1)
     assert overlaps(box[None], np.array([*map(box_round, joints)])).max() > 0.6
-
-
-def test_a_whole_photo_is_never_squashed_into_one_person(tmp_path):
-    write_image(tmp_path / "street.png", np.tile(scene()[0], (2, 2, 1)))
-    write_image(tmp_path / "crop.png", crop(0))
-    said = command(
-        "search",
-        tmp_path / "crop.png",
-        "--gallery",
-        tmp_path / "street.png",
-        "--out",
-        tmp_path / "out",
-        ok=False,
-    )
-    assert "needs a detector" in said
-    (tmp_path / "crops").mkdir()
-    (tmp_path / "crops/clip.mov").touch()
-    shutil.copy(tmp_path / "crop.png", tmp_path / "crops")
-    assert "Passed over 1 video(s)" in command("embed", tmp_path / "crops", "--out", tmp_path / "g.h5")

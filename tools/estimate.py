@@ -23,7 +23,7 @@ def main() -> None:
     add_people(parser)
     parser.add_argument("--coco", action="store_true", help="also write COCO's keypoint results")
     parser.add_argument("--no-overlays", action="store_true", help="draw nothing")
-    add_model(parser, "lsp", "lsp for whole bodies, flic for upper ones, pedestrian for tight boxes")
+    add_model(parser, "body", "body for everyone in a photo; lsp, flic or pedestrian for one person")
     options = parse_with_people(parser)
     from posebox.apps.estimate import estimate
     from posebox.apps.estimator import PoseEstimator

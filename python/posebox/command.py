@@ -98,7 +98,8 @@ def frame_rate(text: str) -> float:
 
 def add_people(parser: ArgumentParser, kinds: bool = False) -> None:
     """The options that say how people are found. With `kinds`, an image may also be one person's crop."""
-    parser.add_argument("--detector", type=user_path, help="the folder of a model from make people-train")
+    text = "the folder of a model from make people-train (default: the shipped one, people)"
+    parser.add_argument("--detector", type=user_path, help=text)
     text = (
         "people's boxes, in place of a detector: a CSV, COCO's or AlphaPose's JSON, or MOT's or YOLO's files"
     )

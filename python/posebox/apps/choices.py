@@ -14,7 +14,7 @@ from posebox.formats.boxes import Boxes, read_boxes
 from posebox.formats.folders import has_video_suffix
 from posebox.limits import MIN_BOX_SCORE, VIDEO_RATE
 from posebox.reid.joint_files import match_joints
-from posebox.reid.looking import AUTO, Looking, has_detector
+from posebox.reid.looking import AUTO, Looking
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,6 @@ class Choices:
             options.rate,
             runtime,
         )
-
-    @property
-    def finds_people(self) -> bool:
-        """Whether there is a way to find the people in a whole photo or a video."""
-        return bool(self.boxes) or has_detector(self.detector)
 
     def looking(self, files: Mapping[str, Path]) -> tuple[Looking, Boxes]:
         """How people are found in some files, and what was read of their boxes."""

@@ -25,7 +25,7 @@ def embed(
     """
     if not files and not out.exists():
         raise PoseboxError(f"{out}: no such file")
-    gathered = gather_images(files, choices.finds_people and not joints)
+    gathered = gather_images(files, videos=not joints)
     keypoints, notes = given_joints(joints, gathered.images.values(), choices)
     looking, boxes = choices.looking(gathered.images)
     changes = Gallery(out, embedder, looking, keypoints).update(gathered.images, prune)

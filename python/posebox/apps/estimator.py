@@ -8,7 +8,6 @@ import numpy as np
 
 from posebox.engines.runtime import Runtime
 from posebox.errors import PoseboxError
-from posebox.formats.boxes import require_in_image
 from posebox.formats.images import ImageLike, as_image, as_list
 from posebox.formats.model import DEFAULT_DETECTOR, DEFAULT_POSE, find_model
 from posebox.parallel import thread_map
@@ -17,12 +16,10 @@ from posebox.people.detector import Detector
 from posebox.pose.body.finder import BodyFinder
 from posebox.pose.body.record import TASK
 from posebox.pose.estimator import PhotoEstimator
+from posebox.pose.everyone import Boxes, as_one_person, find_everyone, people_in_boxes
 from posebox.pose.people import FoundPerson, believed, by_prominence
 from posebox.pose.search import Pose
 from posebox.report.overlays import draw_people
-
-Boxes = Sequence[Sequence[float]] | np.ndarray
-_SURE_OF_WHOLE = 0.7  # the score with which a picture in which the detector finds nobody is itself one person
 
 
 class PoseEstimator:
@@ -31,12 +28,13 @@ class PoseEstimator:
     An image is a path, a PIL image, or a height x width x 3 uint8 array in OpenCV's order, BGR.
 
     Args:
-        model: a shipped model ("lsp", "flic" or "pedestrian"), or a trained model's folder.
+        model: a shipped model ("body", "lsp", "flic" or "pedestrian"), or a trained model's folder.
         engine: "onnx", "torch" or "caffe". By default it is onnx, or torch if that has a GPU.
         device: "cpu", "cuda" or "cuda:1". By default it is the best that works.
         precision: "float32" or "int8". By default it is int8 on a CPU, if the model has passed its check in
             int8. The attribute of this name says which runs.
-        detector: a Detector, or its folder. It is loaded only if it is needed.
+        detector: a Detector, or its name or folder. `body` uses "people" by default, and the other models
+            search the whole image for one person. It is loaded only if it is needed.
 
     Attributes:
         joint_names: in the order of the keypoints.
@@ -46,7 +44,7 @@ class PoseEstimator:
 
     Example:
         >>> estimator = PoseEstimator()
-        >>> keypoints = estimator(["photos/runner.jpg"])  # 1 x joints x (x, y, confidence)
+        >>> keypoints = estimator(["photos/runner.jpg"])  # 1 x 19 x (x, y, confidence)
         >>> x, y, confidence = keypoints[0, estimator.joint_names.index("neck")]
         >>> people = estimator.people("photos/street.jpg")
         >>> cv2.imwrite("street.png", estimator.draw("photos/street.jpg", people))
@@ -86,39 +84,21 @@ class PoseEstimator:
         given = self._detector
         return given if isinstance(given, Detector) else Detector(given, *self._detector_options)
 
-    def in_boxes(self, image: np.ndarray, boxes: Boxes) -> list[FoundPerson]:
-        """The person in each row of x, y, width, height and perhaps a score, whatever their pose scores."""
-        for box in boxes:
-            require_in_image(box[:4], image)
-        poses = self.model.in_boxes(image, np.reshape([box[:4] for box in boxes], (-1, 4)))
-        return [
-            FoundPerson(tuple(map(float, box[:4])), float(box[4]) if len(box) > 4 else None, *pose)
-            for box, pose in zip(boxes, poses, strict=True)
-        ]
-
-    def _as_one_person(self, image: np.ndarray) -> list[FoundPerson]:
-        """The detector can miss someone who fills a tight crop, in a pose that it has seldom seen."""
-        if not isinstance(self.model, BodyFinder):
-            return []
-        whole = (0, 0, image.shape[1], image.shape[0], 0)
-        return believed(self.in_boxes(image, [whole]), max(self.threshold, _SURE_OF_WHOLE))
-
     def people(self, image: ImageLike, boxes: Boxes | None = None) -> list[FoundPerson]:
-        """Everyone in one image, the surest first; or the person in each box of x, y, width and height."""
+        """Everyone in one image, from left to right; or the person in each box of x, y, width and height."""
         pixels = as_image(image)
         if boxes is not None:
-            return self.in_boxes(pixels, _as_boxes(boxes))
-        found = self.in_boxes(pixels, to_sized(self.detector.find(pixels)))
-        return believed(found, self.threshold) or self._as_one_person(pixels)
+            return people_in_boxes(self.model, pixels, _as_boxes(boxes))
+        return find_everyone(self.detector, self.model, pixels)
 
     def main_pose(self, image: np.ndarray) -> Pose:
         """That of the person whom a photo is most about. With nobody, its confidences are 0."""
         if self._whole_photos:
             return self._whole_photos.estimate(image)
         for box in by_prominence(to_sized(self.detector.find(image)), image):
-            for person in believed(self.in_boxes(image, [box]), self.threshold):
+            for person in believed(people_in_boxes(self.model, image, [box]), self.threshold):
                 return Pose(person.keypoints, person.score)
-        for person in self._as_one_person(image):
+        for person in as_one_person(self.model, image):
             return Pose(person.keypoints, person.score)
         return Pose(np.zeros((len(self.joint_names), 3)), min(0, self.threshold - 1))
 

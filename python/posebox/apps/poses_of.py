@@ -12,6 +12,7 @@ from posebox.errors import PoseboxError
 from posebox.formats.boxes import GivenBox, require_in_image
 from posebox.formats.images import as_image
 from posebox.people.tracks import Tracks
+from posebox.pose.everyone import people_in_boxes
 from posebox.pose.people import FoundPerson
 from posebox.pose.predictions import pose_entry
 from posebox.report.overlays import draw_people, overlay_path, overlay_scale, write_overlay
@@ -56,7 +57,7 @@ class Poser:
                 continue
             boxes.append(box if given.score is None else [*box, given.score])
             poses.category_ids.append(given.category_id)
-        return self.estimator.in_boxes(image, boxes)
+        return people_in_boxes(self.estimator.model, image, boxes)
 
     def photo(self, name: str) -> Poses:
         """A bad photo or box costs only itself."""

@@ -97,7 +97,7 @@ def search(
     stored = _stored(gallery)
     if stored:
         require_model(stored, embedder)
-    searched = Gathered() if stored else gather_images(gallery, choices.finds_people and not joints)
+    searched = Gathered() if stored else gather_images(gallery, videos=not joints)
     files = [*asked.gathered.images.values(), *searched.images.values()]
     keypoints, notes = given_joints(joints, files, choices)
     looking, boxes = choices.looking(_with_queries(searched, asked) if choices.boxes else {})

@@ -9,6 +9,7 @@ from posebox.errors import PoseboxError
 from posebox.formats.video import Frame
 from posebox.people.boxes import to_sized
 from posebox.people.tracks import Tracks
+from posebox.pose.everyone import people_in_boxes
 from posebox.pose.people import believed
 from posebox.reid.embedder import Embedder
 from posebox.reid.following import Follower
@@ -23,7 +24,7 @@ def follow_poses(poser: Poser, name: str, scratch: Path) -> tuple[Poses, Tracks 
     boxes = FrameBoxes(poser.boxes[name] if poser.boxes else model.detector)
 
     def find(frame: Frame) -> np.ndarray:
-        people = model.in_boxes(frame.pixels, to_sized(boxes(frame)))
+        people = people_in_boxes(model.model, frame.pixels, to_sized(boxes(frame)))
         if not poser.boxes:
             people = believed(people, model.threshold)
         return np.reshape([person.as_row() for person in people], (-1, 6 + 3 * len(model.joint_names)))

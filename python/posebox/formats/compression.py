@@ -23,6 +23,8 @@ from posebox.formats.prototxt import write_prototxt
 from posebox.formats.upgrade import read_net
 from posebox.formats.weights import read_weights, write_weights
 
+ROUNDING_ERROR = 0.03
+
 
 class Compressed(NamedTuple):
     """The new weights' file, the layers that had to be renamed, and whether int8 ranges went along."""
@@ -44,8 +46,11 @@ def _hdf5_names(names: Collection[str], taken: Collection[str]) -> dict[str, str
     return renamed
 
 
-def compress_model(path: Path, target: Path) -> Compressed:
-    """Copy a model, with its weights rounded and compressed. No file in `target` is replaced."""
+def compress_model(path: Path, target: Path, error: float = ROUNDING_ERROR) -> Compressed:
+    """Copy a model, with its weights rounded and compressed. No file in `target` is replaced.
+
+    `error` is the rounding error that a layer's weights may have, as a share of their standard deviation.
+    """
     folder, _ = find_model(path)
     if (target / RECORD).exists():
         raise PoseboxError(f"{target}: it already holds a model")
@@ -65,7 +70,7 @@ def compress_model(path: Path, target: Path) -> Compressed:
                 layers[old].set("name", new)
             write_prototxt(staging / NET, net)
         weights = {renamed.get(name, name): blobs for name, blobs in weights.items()}
-        write_weights(staging / COMPRESSED, weights, compressed=True)
+        write_weights(staging / COMPRESSED, weights, error)
         if calibration:
             # Rounding hardly moves a blob's range. Scores are of the old weights, so they stay behind.
             write_calibration(staging, calibration.ranges)

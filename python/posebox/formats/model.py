@@ -15,7 +15,7 @@ from posebox.resources import MODELS as SHIPPED
 
 NET, WEIGHTS, COMPRESSED, RECORD = "net.prototxt", "weights.caffemodel", "weights.caffemodel.h5", "model.json"
 POSE = "pose"  # the folder, within a re-identification model's own, of what finds its joints
-DEFAULT_POSE = "lsp"
+DEFAULT_POSE = "body"
 DEFAULT_DETECTOR = "people"
 SAME = "same.json"  # a re-identification model's threshold, which is no part of its fingerprint
 TRUST = "POSEBOX_TRUST"

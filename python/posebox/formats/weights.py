@@ -111,11 +111,11 @@ def writing_hdf5(path: Path) -> Iterator[Any]:
         partial.write_bytes(content.getbuffer())
 
 
-def _compression(array: np.ndarray) -> dict[str, Any]:
-    """Round a large array to the decimal place that keeps its error below 3% of its spread."""
+def _compression(array: np.ndarray, error: float) -> dict[str, Any]:
+    """Round a large array to the decimal place that keeps its error below this share of its spread."""
     if array.size < 10_000 or not array.std():
         return {}
-    decimals = max(0, math.ceil(-math.log10(0.03 * 12**0.5 * array.std())))
+    decimals = max(0, math.ceil(-math.log10(error * 12**0.5 * array.std())))
     return {"scaleoffset": decimals, "compression": "gzip", "compression_opts": 9, "chunks": array.shape}
 
 
@@ -127,13 +127,13 @@ def require_binary_fits(path: Path, arrays: Iterable[np.ndarray]) -> None:
         )
 
 
-def write_weights(path: Path, weights: Weights, compressed: bool = False) -> None:
-    """Write a caffemodel: HDF5 if its name ends in .h5, and else binary."""
+def write_weights(path: Path, weights: Weights, error: float = 0) -> None:
+    """Write a caffemodel: HDF5 if its name ends in .h5, and else binary. An `error` compresses HDF5."""
     if path.suffix == ".h5":
         with writing_hdf5(path) as file:
             for name, arrays in weights.items():
                 for index, array in enumerate(arrays):
-                    options = _compression(array) if compressed else {}
+                    options = _compression(array, error) if error else {}
                     file.create_dataset(f"data/{name}/{index}", data=array, **options)
         return
     require_binary_fits(path, (array for arrays in weights.values() for array in arrays))

@@ -32,7 +32,7 @@ class Detector:
     An image is a path, a PIL image, or a height x width x 3 uint8 array in OpenCV's order, BGR.
 
     Args:
-        model: the folder that `make people-train` wrote.
+        model: the shipped "people", or the folder that `make people-train` wrote.
         engine: "onnx", "torch" or "caffe". By default it is onnx, or torch if that has a GPU.
         device: "cpu", "cuda" or "cuda:1". By default it is the best that works.
         precision: "float32" or "int8". By default it is int8 on a CPU, if the model has passed its check in
@@ -40,7 +40,7 @@ class Detector:
         threshold: the least score of a person, from 0 to 1. By default it is the model's own.
 
     Example:
-        >>> detector = Detector("output/people/fast")
+        >>> detector = Detector()
         >>> (boxes,) = detector(["photos/street.jpg"])  # people x (x, y, width, height, score)
         >>> surest = boxes[0]
     """

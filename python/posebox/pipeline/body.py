@@ -103,6 +103,27 @@ def _find_poses(finder: BodyFinder, people: list[Subject]) -> list[Pose]:
     return list(track(poses, "held-out people", len(people)))
 
 
+def _with_people(sets: dict[str, list[Subject]]) -> dict[str, list[Subject]]:
+    return {name: people for name, people in sets.items() if name != "empty"}
+
+
+def calibrate(
+    folder: Path, subjects: Mixture[Subject], validation: dict[str, list[Subject]]
+) -> dict[str, float]:
+    """Write a model's int8.json, and give its float32 score on the held-out people."""
+    rng = np.random.default_rng(0)
+    held_out = [person for people in _with_people(validation).values() for person in people]
+
+    def watch(runtime: Runtime) -> None:
+        _find_poses(BodyFinder(folder, runtime), [subjects.draw(rng) for _ in range(CALIBRATION_SAMPLES)])
+
+    def score(runtime: Runtime) -> dict[str, float]:
+        poses = _find_poses(BodyFinder(folder, runtime), held_out)
+        return {"OKS": mean_oks(np.array([pose.keypoints for pose in poses]), held_out)}
+
+    return check_in_int8(folder, watch, score, len(held_out))
+
+
 def _pack_model(
     folder: Path,
     net: Step,
@@ -122,7 +143,7 @@ def _pack_model(
     record = BodyRecord(transform=IMAGENET, centres=centres.tolist(), spreads=spreads.tolist(), **training)
     save_model(folder, deploy, net.folder / net.facts["weights"], record)
 
-    peopled = {name: people for name, people in validation.items() if name != "empty"}
+    peopled = _with_people(validation)
     held_out = [person for people in peopled.values() for person in people]
     if held_out:
         balance = fit_balance(
@@ -133,18 +154,7 @@ def _pack_model(
         poses = _find_poses(BodyFinder(folder, engine, device, FLOAT32), held_out)
         threshold = float(np.percentile([pose.score for pose in poses], MISSED).round(3))
         record = structs.replace(record, threshold=threshold)
-    rng = np.random.default_rng(0)
-
-    def watch(runtime: Runtime) -> None:
-        _find_poses(BodyFinder(folder, runtime), [subjects.draw(rng) for _ in range(CALIBRATION_SAMPLES)])
-
-    def score(runtime: Runtime) -> dict[str, float]:
-        poses = _find_poses(BodyFinder(folder, runtime), held_out)
-        return {"OKS": mean_oks(np.array([pose.keypoints for pose in poses]), held_out)}
-
-    save_record(
-        folder, structs.replace(record, validation=check_in_int8(folder, watch, score, len(held_out)))
-    )
+    save_record(folder, structs.replace(record, validation=calibrate(folder, subjects, validation)))
     return {}
 
 

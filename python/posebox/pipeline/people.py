@@ -81,6 +81,21 @@ def _score(detector: Detector, sets: Sets) -> Scores:
     return scores
 
 
+def calibrate(folder: Path, scenes: Mixture[Scene], validation: Sets) -> dict[str, float]:
+    """Write a model's int8.json, and give its float32 score on the held-out photos."""
+    rng = np.random.default_rng(0)
+    peopled = [scene for name, held_out in validation.items() if name != EMPTY for scene in held_out]
+
+    def watch(runtime: Runtime) -> None:
+        _find_all(Detector(folder, runtime), [scenes.draw(rng) for _ in range(CALIBRATION_SAMPLES)], "ranges")
+
+    def score(runtime: Runtime) -> dict[str, float]:
+        scores = _score(Detector(folder, runtime, threshold=LEAST_SCORE), {"held out": peopled})
+        return {"AP50": scores["AP50"]["held out"]}
+
+    return check_in_int8(folder, watch, score, len(peopled))
+
+
 def _pack_model(
     folder: Path,
     net: Step,
@@ -95,21 +110,7 @@ def _pack_model(
         transform=IMAGENET, detection=detection, **record_training(planned, net, [], inherited)
     )
     save_model(folder, deploy, net.folder / net.facts["weights"], record)
-    rng = np.random.default_rng(0)
-    peopled = [scene for name, held_out in validation.items() if name != EMPTY for scene in held_out]
-
-    def watch(runtime: Runtime) -> None:
-        _find_all(Detector(folder, runtime), [scenes.draw(rng) for _ in range(CALIBRATION_SAMPLES)], "ranges")
-
-    def score(runtime: Runtime) -> dict[str, float]:
-        return {
-            "AP50": _score(Detector(folder, runtime, threshold=LEAST_SCORE), {"held out": peopled})["AP50"][
-                "held out"
-            ]
-        }
-
-    held_out = check_in_int8(folder, watch, score, len(peopled))
-    save_record(folder, structs.replace(record, validation=held_out))
+    save_record(folder, structs.replace(record, validation=calibrate(folder, scenes, validation)))
     return {}
 
 

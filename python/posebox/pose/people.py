@@ -1,4 +1,4 @@
-"""Everyone in a photo: a detector proposes boxes, and the poses in them give a second opinion."""
+"""A person who was found in a photo, and choosing among several."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from posebox.errors import PoseboxError
 from posebox.formats.boxes import GivenBox, corners_in
 from posebox.formats.files import digest
 from posebox.formats.folders import has_video_suffix
 from posebox.formats.images import stored_size
-from posebox.formats.model import DEFAULT_DETECTOR, SHIPPED, digest_model
+from posebox.formats.model import DEFAULT_DETECTOR, DEFAULT_POSE, digest_model, find_model
 from posebox.formats.video import Frame
 from posebox.limits import MIN_BOX_SCORE, VIDEO_RATE
 from posebox.people.detector import Detector
-from posebox.people.record import read_people_model
+from posebox.pose.body.finder import BodyFinder
+from posebox.pose.everyone import find_everyone
 
 AUTO, CROPS, SCENES = "auto", "crops", "scenes"
 # An image is a crop on sight if it is at least so many times as tall as it is wide, and no taller than this.
@@ -29,11 +29,6 @@ _FILLS_ANY = 0.85  # or if their box has this share of both
 def has_crop_shape(width: int, height: int) -> bool:
     """Whether an image is so small and upright that it can only be one person's crop."""
     return any(height >= ratio * width and height <= tallest for ratio, tallest in _CROP_SHAPES)
-
-
-def has_detector(model: Path | None) -> bool:
-    """Whether one is named, or else shipped."""
-    return model is not None or (SHIPPED / DEFAULT_DETECTOR).exists()
 
 
 def _is_filled(image: np.ndarray, boxes: np.ndarray) -> bool:
@@ -54,30 +49,35 @@ class Looking:
 
     @cached_property
     def detector(self) -> Detector:
-        return Detector(
-            self.model or DEFAULT_DETECTOR,
-            self.options.get("engine"),
-            self.options.get("device"),
-            self.options.get("precision"),
-        )
+        return Detector(self.model or DEFAULT_DETECTOR, *self._runtime)
+
+    @property
+    def _runtime(self) -> tuple[str | None, str | None, str | None]:
+        return self.options.get("engine"), self.options.get("device"), self.options.get("precision")
 
     @cached_property
-    def _has_detector(self) -> bool:
-        return has_detector(self.model)
+    def _body(self) -> BodyFinder:
+        return BodyFinder(DEFAULT_POSE, *self._runtime)
 
     @cached_property
     def _detector_stamp(self) -> str:
-        if self.boxes is not None or not self._has_detector:
+        if self.boxes is not None:
             return ""
-        return digest_model(read_people_model(self.model or Path(DEFAULT_DETECTOR))[0])
+        models = [self.model] if self.model else [Path(DEFAULT_DETECTOR), Path(DEFAULT_POSE)]
+        return "".join(digest_model(find_model(model)[0]) for model in models)
+
+    def _detect(self, image: np.ndarray) -> np.ndarray:
+        """The people whom `estimate` finds. A user's own detector may know what `body` has never seen."""
+        if self.model:
+            return self.detector.find(image)
+        people = find_everyone(self.detector, self._body, image)
+        return np.reshape([person.as_row()[:5] for person in people], (-1, 5))
 
     def _is_plain_crop(self, path: str, width: int, height: int) -> bool:
         if self.boxes and path in self.boxes:
             return False
         if self.kind != AUTO:
             return self.kind == CROPS
-        if self.boxes is None and not self._has_detector:
-            return height >= width or height <= _CROP_SHAPES[0][1]
         return has_crop_shape(width, height)
 
     def stamp(self, path: str) -> str:
@@ -94,11 +94,7 @@ class Looking:
             return None
         if self.boxes is not None:
             return corners_in(self.boxes.get(path, ()), image)
-        if not self._has_detector:
-            raise PoseboxError(
-                f"{path}: a whole photo needs a detector or --boxes; for a crop, give --as crops"
-            )
-        boxes = self.detector.find(image)
+        boxes = self._detect(image)
         if self.kind == AUTO and _is_filled(image, boxes):
             return None
         return boxes[np.argsort(boxes[:, 0] + boxes[:, 2], kind="stable")]
