@@ -17,6 +17,7 @@ from posebox.people.boxes import overlaps, to_corners
 from posebox.people.tracklets import crop_of
 from posebox.pose.body.evaluation import LEGS, waist_row
 from posebox.pose.body.metrics import LIMBS
+from posebox.pose.predictions import write_poses
 
 
 @pytest.fixture(scope="module")
@@ -107,3 +108,15 @@ def test_stock_caffe_runs_both():
     )
     assert len(in_onnx)
     np.testing.assert_allclose(in_caffe, in_onnx, atol=0.01)
+
+
+@needs_shared
+@pytest.mark.parametrize("labels", [[], ["--person-centric"]])
+def test_score_pose_turns_bodys_sides_to_the_labels(tmp_path, labels):
+    people = lsp.read(SHARED / "data/lsp", person_centric=True).test
+    poses = [(np.pad(person.joints, [(0, 5), (0, 1)], constant_values=1), 1) for person in people]
+    write_poses(tmp_path / "poses.json", people, BODY, poses)
+    said = command(
+        "score-pose", "lsp", tmp_path / "poses.json", "--data", SHARED / "data/lsp", "--json", *labels
+    )
+    assert json.loads(said)["pcp"]["mean"] == 100

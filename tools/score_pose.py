@@ -23,9 +23,11 @@ from posebox.report.tables import pose_tables
 SOURCES = {"lsp": lsp.SOURCE, "flic": flic.SOURCE, "buffy": buffy.SOURCE}
 
 
-def read_pixels(path: Path, people: Sequence[Person], joints: Sequence[str]) -> np.ndarray:
+def read_pixels(
+    path: Path, people: Sequence[Person], joints: Sequence[str], person_centric: bool = False
+) -> np.ndarray:
     """The predictions, unless they are shares of the image, which would score 0."""
-    poses = read_predictions(path, people, joints)
+    poses = read_predictions(path, people, joints, person_centric)
     require_pixels(poses, path)
     return poses
 
@@ -41,7 +43,7 @@ def score(name: str, root: Path, path: Path, person_centric: bool) -> tuple[dict
         return score_sticks(sticks, found.sticks) | counts, found.caveat
     data = flic.read(root) if name == "flic" else lsp.read(root, person_centric)
     protocol = metrics.FLIC if name == "flic" else metrics.LSP
-    estimate = read_pixels(path, data.test, protocol.joints)
+    estimate = read_pixels(path, data.test, protocol.joints, person_centric)
     return protocol.score(estimate, np.array([person.joints for person in data.test])), data.caveat
 
 

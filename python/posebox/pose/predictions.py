@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from posebox.datasets import flic
+from posebox.datasets import flic, lsp
 from posebox.datasets.records import Person, overlap
 from posebox.errors import PoseboxError
 from posebox.formats.annotations import Annotation, read_annotations
 from posebox.formats.files import write_json_list
 from posebox.formats.images import short_names
-from posebox.formats.joints import plain_name, read_keypoints
+from posebox.formats.joints import BODY, plain_name, read_keypoints
 from posebox.formats.matching import match_images
 from posebox.formats.matlab import read_matrix
 
@@ -66,17 +66,26 @@ def _in_box(person: Person, rows: list[Annotation]) -> list[Annotation]:
     return [rows[np.argmax(overlaps)]] if max(overlaps) > 0.5 else []
 
 
-def _points(row: Annotation, joints: Sequence[str], path: Path) -> np.ndarray:
-    """A pose's x and y for each of these joints."""
+def _points(row: Annotation, joints: Sequence[str], path: Path, person_centric: bool) -> np.ndarray:
+    """A pose's x and y for each of these joints. The sides of `body` are turned to the labels'."""
     places = {plain_name(name): place for place, name in enumerate(row.joint_names)}
     if not places:
         raise PoseboxError(f"{path}: the pose for {row.image} has no joint_names")
     if missing := [joint for joint in joints if plain_name(joint) not in places]:
         raise PoseboxError(f"{path}: the pose for {row.image} has no {', '.join(missing)}")
-    return read_keypoints(row)[[places[plain_name(joint)] for joint in joints], :2]
+    points = read_keypoints(row)[[places[plain_name(joint)] for joint in joints], :2]
+    if person_centric or tuple(row.joint_names) != BODY:
+        return points
+    return (
+        flic.to_observer_centric(points)
+        if joints == flic.JOINTS
+        else lsp.to_observer_centric(points[None])[0]
+    )
 
 
-def _read_json(path: Path, people: Sequence[Person], joints: Sequence[str]) -> np.ndarray:
+def _read_json(
+    path: Path, people: Sequence[Person], joints: Sequence[str], person_centric: bool
+) -> np.ndarray:
     rows = read_annotations(path).rows
     images = list(dict.fromkeys(person.image for person in people))
     matches = match_images((row.image for row in rows), images, path, any_folder=True)
@@ -88,14 +97,18 @@ def _read_json(path: Path, people: Sequence[Person], joints: Sequence[str]) -> n
     if missing := [person.image.name for person, poses in zip(people, found, strict=True) if not poses]:
         raise PoseboxError(f"{path}: no pose for {len(missing)} of {len(people)} people, as in {missing[0]}")
     if several := [poses[0].image for poses in found if len(poses) > 1]:
-        raise PoseboxError(f"{path}: more than one pose for {several[0]}")
-    return np.array([_points(row, joints, path) for (row,) in found])
+        raise PoseboxError(
+            f"{path}: more than one pose for {several[0]}. `posebox estimate --model lsp` gives one"
+        )
+    return np.array([_points(row, joints, path, person_centric) for (row,) in found])
 
 
-def read_predictions(path: Path, people: Sequence[Person], joints: Sequence[str]) -> np.ndarray:
+def read_predictions(
+    path: Path, people: Sequence[Person], joints: Sequence[str], person_centric: bool = False
+) -> np.ndarray:
     """These people's joints, N x joints x 2, 0-based."""
     if path.suffix.lower() != ".mat":
-        return _read_json(path, people, joints)
+        return _read_json(path, people, joints, person_centric)
     matrix = read_matrix(path, "pred", "pred_coords")
     used = len(joints)
     if joints == flic.JOINTS and matrix.ndim == 3 and matrix.shape[1] in (6, 11):
