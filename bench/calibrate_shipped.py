@@ -130,7 +130,7 @@ def calibrate_everyday(model: str, data: Path, scratch: Path) -> Check | None:
     pipeline = people_pipeline if model == "people" else body_pipeline
     pipeline.calibrate(MODELS / model, *read_mix(Run(Request(model, "fast", output=scratch, data=data))))
     calibration = read_calibration(MODELS / model)
-    return calibration and calibration.check
+    return calibration.check if calibration else None
 
 
 @reporting()

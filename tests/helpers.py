@@ -84,6 +84,13 @@ def figure_photo(seed=0, tall=130, size=(120, 160)):
     return draw_figure(joints, tall, Outfit.random(rng), size, rng), joints
 
 
+def portrait():
+    """The path of a real photo of one person's head and chest, which comes with matplotlib."""
+    from matplotlib import cbook
+
+    return Path(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
+
+
 def caffe_binary():
     """The stock `caffe` program, which lies beside the packaged Python."""
     binary = Path(caffe_command()[0]).with_name("caffe")

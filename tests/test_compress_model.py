@@ -10,7 +10,7 @@ from posebox import Net
 from posebox.engines.caffe_install import caffe_command
 from posebox.formats.calibration import Check, read_calibration, write_calibration
 from posebox.formats.files import write_record
-from posebox.formats.weights import write_weights
+from posebox.formats.weights import read_weights, write_weights
 
 NET = """# A comment that must survive.
 layer { name: "x" type: "Input" top: "x" input_param { shape { dim: 1 dim: 200 } } }
@@ -43,6 +43,15 @@ print(*net.forward()["y"][0])"""
     found = np.array(run(*caffe_command(), "-c", script).stdout.split(), float)
     whole = Net(model / "net.prototxt", model / "weights.caffemodel", "torch")
     assert relative_error(found, whole.forward(x=np.ones((1, 200)))["y"][0]) < 0.1
+
+
+@pytest.mark.parametrize("options, most", [([], 0.03), (["--fine"], 0.003)])
+def test_weights_are_rounded_by_the_stated_share_of_their_spread(tmp_path, options, most):
+    model = write_model(tmp_path / "model")
+    command("compress-model", model, "--out", tmp_path / "out", *options)
+    whole = read_weights(model / "weights.caffemodel")["fc1"][0]
+    rounded = read_weights(tmp_path / "out/weights.caffemodel.h5")["fc1"][0]
+    assert most / 10 < (rounded - whole).std() / whole.std() < most
 
 
 @pytest.mark.parametrize("name", ["net.prototxt", "weights.caffemodel.h5", "pose/net.prototxt"])

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from helpers import SHARED, command, figure_photo, needs_caffe, needs_shared
+from helpers import SHARED, command, figure_photo, needs_caffe, needs_shared, portrait
 from posebox import Detector, PoseEstimator
 from posebox.datasets import footage, lsp
 from posebox.formats.images import list_images, read_image, write_image
@@ -55,6 +55,15 @@ def test_no_legs_are_invented_below_the_frame(estimator, athletes):
     assert (confidences[:, LEGS] == 0).mean() > 0.9
 
 
+@pytest.mark.parametrize("zoom", [0.25, 1, 6.25])  # the last makes 12 megapixels
+def test_a_portrait_is_one_person_with_a_face_and_no_legs(estimator, zoom):
+    (person,) = estimator.people(cv2.resize(read_image(portrait()), None, fx=zoom, fy=zoom))
+    joints = dict(zip(BODY, person.keypoints, strict=True))
+    assert (person.keypoints[LEGS, 2] == 0).all()
+    assert np.linalg.norm(joints["nose"][:2] / zoom - (265, 220)) < 30
+    assert joints["left_eye"][0] > joints["right_eye"][0]  # she faces the camera
+
+
 @needs_shared
 def test_estimate_finds_a_streets_people_at_any_size_and_nobody_in_an_empty_scene(street, tmp_path):
     pixels, boxes = street
@@ -97,9 +106,9 @@ def test_a_whole_photo_is_never_squashed_into_one_person(tmp_path):
 
 @needs_caffe
 def test_stock_caffe_runs_both():
-    photo = figure_photo()[0]
+    photo = read_image(portrait())
     in_caffe, in_onnx = (
-        PoseEstimator(engine=engine, precision="float32")(photo, [[15, 8, 90, 144]])
+        PoseEstimator(engine=engine, precision="float32")(photo, [[0, 20, 512, 580]])
         for engine in ("caffe", "onnx")
     )
     np.testing.assert_allclose(in_caffe, in_onnx, atol=0.01)

@@ -12,11 +12,11 @@ import zipfile
 import numpy as np
 import pytest
 
-from helpers import ROOT, figure_photo, run
+from helpers import ROOT, figure_photo, portrait, run
 from posebox.datasets import demo
 from posebox.extras import TRAINING
 from posebox.formats.files import write_text
-from posebox.formats.images import write_image
+from posebox.formats.images import read_image, write_image
 from posebox.formats.video import write_video
 
 README = (ROOT / "README.md").read_text()
@@ -45,10 +45,10 @@ def root(tmp_path_factory):
     with zipfile.ZipFile(next(root.glob("*.whl"))) as wheel:
         wheel.extractall(root / "site")
     write_text(root / "light/sitecustomize.py", LIGHT)
-    write_image(root / "home/photos/runner.jpg", figure_photo()[0])
+    write_image(root / "home/photos/runner.jpg", read_image(portrait()))
     for index, name in enumerate(("query.jpg", "crops/a.jpg", "crops/b.jpg")):
         write_image(root / "home" / name, figure_photo(index // 2, 110, (64, 128))[0])
-    write_video(root / "home/walk.mp4", [figure_photo()[0]] * 5, 5)
+    write_video(root / "home/walk.mp4", [read_image(portrait())] * 5, 5)
     assert str(root / "site") in python(root, "-c", "import posebox.tools.cli as cli; print(cli.__file__)")
     return root
 

@@ -116,7 +116,13 @@ def _compression(array: np.ndarray, error: float) -> dict[str, Any]:
     if array.size < 10_000 or not array.std():
         return {}
     decimals = max(0, math.ceil(-math.log10(error * 12**0.5 * array.std())))
-    return {"scaleoffset": decimals, "compression": "gzip", "compression_opts": 9, "chunks": array.shape}
+    return {
+        "scaleoffset": decimals,
+        "fillvalue": np.inf,  # HDF5 rounds whatever is within a whole step of this to it
+        "compression": "gzip",
+        "compression_opts": 9,
+        "chunks": array.shape,
+    }
 
 
 def require_binary_fits(path: Path, arrays: Iterable[np.ndarray]) -> None:
