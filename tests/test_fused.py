@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
 from helpers import ROOT, needs_caffe, open_solver, random_weights, relative_error, worst_error
 from posebox import Net
@@ -86,6 +87,33 @@ def test_a_step_on_the_compiled_loops_is_caffes(tmp_path, monkeypatch, window):
         moved[engine] = {n: [a - b for a, b in zip(after[n], before[n], strict=True)] for n in before}
     assert len(used) == 2
     assert worst_error(moved["torch"], moved["caffe"])[0] < 2e-3
+
+
+def by_the_loops(x, kernels, gain, bias):
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = fused.Depthwise.apply(x, kernels, 2, 1)
+    return fused.BatchNorm.apply(mixed, gain, bias, 1e-5, (0, 6))[0]
+
+
+def by_pytorch(x, kernels, gain, bias):
+    mixed = F.conv2d(x.float(), kernels, None, 2, 1, groups=len(kernels)).to(x.dtype).float()
+    return F.batch_norm(mixed, None, None, gain, bias, training=True).clamp(0, 6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_in_bfloat16_the_loops_give_pytorchs_values_and_gradients(seed):
+    torch.manual_seed(seed)
+    x = torch.randn(3, 19, 13, 10).bfloat16()
+    weights = [torch.randn(19, 1, 3, 3).bfloat16().float(), 3 * torch.randn(19), torch.randn(19)]
+    top = torch.randn(3, 19, 7, 5).bfloat16()
+    found = []
+    for layers in (by_the_loops, by_pytorch):
+        given = [each.clone().requires_grad_() for each in (x, *weights)]
+        y = layers(*given)
+        y.backward(top.to(y.dtype))
+        found.append([each.detach().float().numpy() for each in (y, *(each.grad for each in given))])
+    for ours, theirs in zip(*found, strict=True):
+        assert relative_error(ours, theirs) < 0.01  # bfloat16 has 8 bits
 
 
 @pytest.mark.parametrize("engine", ["torch", "onnx"])

@@ -20,14 +20,14 @@ LEAST_VALUES = 1 << 15  # a smaller blob would never repay the loading of the lo
 
 def suits(x: Tensor, most_threads: int) -> bool:
     """Whether the loops are the faster way to train on a blob."""
-    is_plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     is_large = x.dim() == 4 and x.numel() >= LEAST_VALUES
-    return is_plain and is_large and torch.is_grad_enabled() and torch.get_num_threads() <= most_threads
+    return x.is_cpu and is_large and torch.is_grad_enabled() and torch.get_num_threads() <= most_threads
 
 
 def _pixels(blob: Tensor) -> np.ndarray:
     """A blob as images x rows x columns x channels. One that is channels last is not copied."""
-    return blob.detach().permute(0, 2, 3, 1).contiguous().numpy()
+    pixels = blob.detach().permute(0, 2, 3, 1).contiguous()
+    return (pixels.view(torch.uint16) if pixels.dtype == torch.bfloat16 else pixels).numpy()
 
 
 def _rows(blob: Tensor) -> np.ndarray:

@@ -169,7 +169,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Flatten": reshape,
     "Reshape": reshape,
     "Crop": crop,
-    "Softmax": lambda call, x: x.softmax(call.param.axis),
+    "Softmax": lambda call, x: x.float().softmax(call.param.axis),
     "SoftmaxWithLoss": losses.softmax_with_loss,
     "EuclideanLoss": losses.euclidean,
     "SigmoidCrossEntropyLoss": losses.sigmoid_cross_entropy,
