@@ -119,11 +119,14 @@ def _moments(video: Footage, frames: list[int], gap: float) -> dict[int, list[in
     return moments
 
 
-def _found_first(video: Footage, boxes: dict[int, np.ndarray], sure: float, embedder: Embedder) -> list[bool]:
-    """For each person: whether the first track is the one that is most often theirs, or is mostly theirs."""
+def _found_first(video: Footage, boxes: dict[int, np.ndarray], sure: float, embedder: Embedder) -> np.ndarray:
+    """For each person: whether the first track is right, and whether any track has them at all.
+
+    A track is right if it is the one that is most often theirs, or is mostly theirs.
+    """
     clip = Video(video.video)
     gap = APART * clip.rate
-    right = []
+    outcomes = []
     for moment, people in _moments(video, list(boxes), gap).items():
         followed = _follow(
             video, {n: rows for n, rows in boxes.items() if abs(n - moment) >= gap}, sure, embedder
@@ -134,12 +137,9 @@ def _found_first(video: Footage, boxes: dict[int, np.ndarray], sure: float, embe
             (box,) = video.boxes[(video.frames == moment) & (video.people == person)]
             first = 1 + int((followed.features @ embedder(crop_of(pixels, box))[0]).argmax())
             theirs = np.bincount(followed.tracks.tracks[who == person], minlength=1)
-            right.append(
-                bool(
-                    theirs.argmax() == first or (who[followed.tracks.tracks == first] == person).mean() > 0.5
-                )
-            )
-    return right
+            is_mostly_theirs = (who[followed.tracks.tracks == first] == person).mean() > 0.5
+            outcomes.append((theirs.argmax() == first or is_mostly_theirs, theirs.any()))
+    return np.array(outcomes).T
 
 
 def tracking(scratch: Path) -> Iterator[Row | Standing]:
@@ -152,11 +152,14 @@ def tracking(scratch: Path) -> Iterator[Row | Standing]:
             start = time.perf_counter()
             ours = _idf1(video, _follow(video, boxes, find.sure, embedder).tracks)
             row = Row("Tracks", "API", f"{video.video.stem}, {name}", time.perf_counter() - start, 0)
-            right = _found_first(video, boxes, find.sure, embedder)
+            right, is_tracked = _found_first(video, boxes, find.sure, embedder)
             found = 100 * float(np.mean(right))
-            yield Standing(
-                row.input, "posebox", 0, {"IDF1": ours, f"% of {len(right)} people found first": found}
-            )
+            scores = {
+                "IDF1": ours,
+                f"% of {len(right)} people found first": found,
+                f"% of the {is_tracked.sum()} who have a track": 100 * float(right[is_tracked].mean()),
+            }
+            yield Standing(row.input, "posebox", 0, scores)
             theirs = _byte_tracks(boxes, clip.rate, scratch)
             if theirs:
                 score = _idf1(video, theirs)

@@ -31,8 +31,8 @@ class Mosaics(Settings, frozen=True):
 class Detection(Settings, frozen=True):
     """How a photo is searched."""
 
-    side: Annotated[int, between(32, 4096)] = 320  # the whole is seen at about the area of a square this wide
+    side: Annotated[int, between(32, 4096)] = 288  # the whole is seen at about the area of a square this wide
     # A large photo is also seen at this scale, for its small people.
-    least_scale: Annotated[float, between(0, 4)] = 0.5
+    least_scale: Annotated[float, between(0, 4)] = 0.625
     overlap: Share = 0.5  # of two boxes that overlap by more than this, the weaker is dropped
-    threshold: Share = 0.5  # the least score of a person
+    threshold: Share = 0.6  # the least score of a person

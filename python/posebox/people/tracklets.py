@@ -12,7 +12,7 @@ import numpy as np
 from posebox.people.boxes import areas, shared_areas
 
 PATIENCE = 0.45  # seconds for which a tracklet waits for its person
-GATE = 11.0  # the highest cost of a link
+GATE = 8.0  # the highest cost of a link
 DOUBT = 2.5  # a link is refused if a rival costs less than this much more
 # Each of these differences costs 1. Distances are shares of the person's height.
 _JITTER = 0.09

@@ -12,6 +12,8 @@ from posebox.people.tracks import Tracks
 BEST_PIECES = 4  # of a track, whose views make its descriptor
 _LEAST_SECONDS = 0.4  # a track that is seen for less is dropped, unless the detector was very sure of it
 _VERY_SURE = 0.9
+_DOUBTED = 0.8  # a track whose boxes score less than this needs a second opinion:
+_LEAST_CONFIDENCE = 0.15  # this much, as the mean over the joints of its best view
 # The columns of a segment's rows. Whatever was found with a box follows its score.
 TRACKLET, FRAME, TIME = 0, 1, 2
 BOX = slice(3, 7)
@@ -52,7 +54,9 @@ def _pieces(segments: Sequence[Arrays]) -> list[_Piece]:
     return pieces
 
 
-def _is_believed(scores: np.ndarray, sure: float, rate: float) -> bool:
+def _is_believed(scores: np.ndarray, confidences: np.ndarray, sure: float, rate: float) -> bool:
+    if scores.mean() < _DOUBTED and confidences.mean() < _LEAST_CONFIDENCE:
+        return False
     is_lasting = len(scores) >= _LEAST_SECONDS * rate
     return bool(scores.mean() >= (0.8 * sure if is_lasting else _VERY_SURE))
 
@@ -71,9 +75,9 @@ def assemble(segments: Sequence[Arrays], sure: float, rate: float, width: int) -
     views = []
     for own in by_track.values():
         own_rows = np.concatenate([piece.rows for piece in own])
-        if not _is_believed(rows[own_rows, SCORE], sure, rate):
-            continue
         best = sorted(own, key=lambda piece: -piece.quality)[:BEST_PIECES]
+        if not _is_believed(rows[own_rows, SCORE], best[0].keypoints[:, 2], sure, rate):
+            continue
         feature = np.sum(
             [piece.tracklet.weight * piece.tracklet.feature.astype(np.float32) for piece in best], 0
         )
