@@ -12,6 +12,7 @@ from posebox.formats.video import Sampling, Video
 from posebox.people.joining import MEMORY, Tracklet, join
 from posebox.people.tracklets import Sight, Tracker
 from posebox.people.tracks import Tracks
+from posebox.reid.assembling import assemble
 
 STEADY = np.arange(100) * 0.04
 VARYING = np.r_[np.arange(50) * 0.04, 2 + np.arange(50) * 0.5]
@@ -138,6 +139,21 @@ def test_pieces_are_joined_by_looks_and_by_where_they_reappear():
     assert join([piece(0, 2, 0, red, 100), piece(2.5, 4, 250, half, 100)]).tolist() == [1, 1]
     assert join([piece(0, 2, 0, red, 100), piece(2.5, 4, 20, half, -100)]).tolist() == [1, 2]
     assert join([]).tolist() == []
+
+
+@pytest.mark.parametrize(
+    "score, confidence, tracks", [(0.65, 0.05, 0), (0.65, 0.4, 1), (0.95, 0.05, 1), (0.3, 0.9, 0)]
+)
+def test_a_track_of_doubtful_boxes_is_kept_only_if_it_has_joints(score, confidence, tracks):
+    segment = {
+        "rows": np.array([(0, frame, frame / 7.5, 10, 10, 40, 90, score) for frame in range(8)]),
+        "features": np.ones((1, 4)),
+        "keypoints": np.full((1, 14, 3), confidence),
+        "views": np.array([[(3, 0.5), (0, 0)]]),
+    }
+    followed = assemble([segment], 0.6, 7.5, 4)
+    assert len(followed.features) == tracks
+    assert len(followed.tracks.frames) == 8 * tracks
 
 
 def test_mots_rows_fill_short_gaps_and_not_long_ones():
