@@ -71,7 +71,7 @@ Variables
                                a data set's folder or archive (default: in data/)
   OUTPUT=folder                where everything is written (output)
   PEERS=folder                 other projects' models, for make bench to time beside ours
-  DETECTOR=folder BODY=folder  trained models of those two kinds, for make bench
+  DETECTOR=folder BODY=folder  for make bench to measure in place of the shipped people and body
   CAFFE_PYTHON=python          your own pycaffe, in place of the packaged one
   PYTHON=python                your own environment, in place of .venv
 endef

@@ -45,7 +45,7 @@ from posebox.progress import track
 
 OFFSETS = "offsets.npy"
 VIEWS = 12_000  # on which the types are learnt
-MISSED = 1  # the percentage of held-out people whose poses score under the model's threshold
+MISSED = 2  # the percentage of held-out people whose poses score under the model's threshold
 _ANY_SIDE = 256
 
 

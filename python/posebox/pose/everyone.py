@@ -13,7 +13,7 @@ from posebox.pose.people import FoundPerson, believed
 from posebox.pose.search import Pose
 
 Boxes = Sequence[Sequence[float]] | np.ndarray
-_SURE_OF_WHOLE = 0.7  # the score with which a picture in which the detector finds nobody is itself one person
+_SURE_OF_WHOLE = 0.8  # the score with which a picture in which the detector finds nobody is itself one person
 
 
 class PoseModel(Protocol):
