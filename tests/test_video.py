@@ -156,6 +156,25 @@ def test_a_track_of_doubtful_boxes_is_kept_only_if_it_has_joints(score, confiden
     assert len(followed.tracks.frames) == 8 * tracks
 
 
+def test_someone_who_has_two_boxes_for_a_moment_has_one_track_and_one_box_a_frame():
+    def rows(tracklet, frames):
+        return [(tracklet, frame, frame / 7.5, 2 * frame, 10, 30 + 2 * frame, 90, 0.9) for frame in frames]
+
+    def tracks_of(second):
+        segment = {
+            "rows": np.array(sorted(rows(0, range(20)) + rows(1, second), key=lambda row: row[1])),
+            "features": np.ones((2, 4)),
+            "keypoints": np.full((2, 14, 3), 0.6),
+            "views": np.array([[(3, 0.5)], [(20, 0.6)]]),
+        }
+        return assemble([segment], 0.6, 7.5, 4)
+
+    followed = tracks_of(range(18, 40))
+    assert followed.tracks.frames.tolist() == [*range(40)]
+    assert followed.tracks.frames[followed.views[0]].tolist() == [19, 3]
+    assert len(tracks_of(range(5, 40)).features) == 2  # so long together, they are two people
+
+
 def test_mots_rows_fill_short_gaps_and_not_long_ones():
     frames = np.array([0, 4, 4, 100])
     values = np.array([[0, 0, 10, 20, 1], [8, 0, 18, 20, 1], [50, 0, 60, 20, 1], [0, 0, 10, 20, 1]])

@@ -95,10 +95,11 @@ class PoseEstimator:
         """That of the person whom a photo is most about. With nobody, its confidences are 0."""
         if self._whole_photos:
             return self._whole_photos.estimate(image)
-        for box in by_prominence(to_sized(self.detector.find(image)), image):
+        boxes = to_sized(self.detector.find(image))
+        for box in by_prominence(boxes, image):
             for person in believed(people_in_boxes(self.model, image, [box]), self.threshold):
                 return Pose(person.keypoints, person.score)
-        for person in as_one_person(self.model, image):
+        for person in as_one_person(self.model, image, boxes):
             return Pose(person.keypoints, person.score)
         return Pose(np.zeros((len(self.joint_names), 3)), min(0, self.threshold - 1))
 

@@ -14,6 +14,8 @@ _NEAR_IN_TIME = 4  # seconds within which the place where someone reappears says
 _MOTION_WORTH = 0.6  # the likeness that reappearing in just the right place is worth
 _JITTER = 0.25  # how far off that place may be, in the person's heights
 _DRIFT = 0.35  # and how much further for each second
+_HANDOVER = 0.9  # seconds for which one person may have two boxes, as one piece ends and the next begins
+_SAME_PLACE = 0.35  # those must be this near, in heights
 _FASTEST = 2.5  # heights a second
 _USUAL_STRANGERS = 0.15  # the similarity of two people on one camera, until the video shows its own
 
@@ -47,11 +49,14 @@ def _by_motion(tracklets: Sequence[Tracklet]) -> tuple[np.ndarray, np.ndarray, n
     heights = (left_height[:, None] + came_height) / 2
     steps = came_at - left_at[:, None]
     expected = (leaving[:, None] + coming) / 2 * gaps[..., None]
-    misses = np.linalg.norm(steps - expected, axis=2) / heights / (_JITTER + _DRIFT * np.abs(gaps))
+    offsets = np.linalg.norm(steps - expected, axis=2) / heights
+    misses = offsets / (_JITTER + _DRIFT * np.abs(gaps))
     growth = np.log(came_height / left_height[:, None]) / (0.25 + 0.1 * np.abs(gaps))
-    meets = np.exp(-(misses**2 + growth**2) / 2) * (1 - gaps / _NEAR_IN_TIME).clip(0, 1) * (gaps > 0)
+    is_later = (start > start[:, None]) & (end > end[:, None])
+    follows = (gaps > 0) | (is_later & (gaps > -_HANDOVER) & (offsets < _SAME_PLACE))
+    meets = np.exp(-(misses**2 + growth**2) / 2) * (1 - gaps / _NEAR_IN_TIME).clip(0, 1) * follows
     is_too_far = (gaps > 0) & (np.linalg.norm(steps, axis=2) / heights > 1 + _FASTEST * gaps)
-    return (gaps <= 0) & (gaps.T <= 0), is_too_far | is_too_far.T, np.maximum(meets, meets.T)
+    return ~(follows | follows.T), is_too_far | is_too_far.T, np.maximum(meets, meets.T)
 
 
 def _likeness(tracklets: Sequence[Tracklet], at_once: np.ndarray) -> np.ndarray:

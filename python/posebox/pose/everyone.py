@@ -13,7 +13,7 @@ from posebox.pose.people import FoundPerson, believed
 from posebox.pose.search import Pose
 
 Boxes = Sequence[Sequence[float]] | np.ndarray
-_SURE_OF_WHOLE = 0.8  # the score with which a picture in which the detector finds nobody is itself one person
+_SURE_OF_WHOLE = 0.8  # the score with which a picture whose boxes are all doubted is itself one person
 
 
 class PoseModel(Protocol):
@@ -35,9 +35,9 @@ def people_in_boxes(model: PoseModel, image: np.ndarray, boxes: Boxes) -> list[F
     ]
 
 
-def as_one_person(model: PoseModel, image: np.ndarray) -> list[FoundPerson]:
-    """The detector can miss someone who fills a tight crop, in a pose that it has seldom seen."""
-    if not isinstance(model, BodyFinder):
+def as_one_person(model: PoseModel, image: np.ndarray, doubted: np.ndarray) -> list[FoundPerson]:
+    """The `doubted` boxes may fit badly round someone who fills a tight crop, in a pose that is seldom seen."""
+    if not len(doubted) or not isinstance(model, BodyFinder):
         return []
     whole = (0, 0, image.shape[1], image.shape[0], 0)
     return believed(people_in_boxes(model, image, [whole]), max(model.threshold, _SURE_OF_WHOLE))
@@ -45,6 +45,7 @@ def as_one_person(model: PoseModel, image: np.ndarray) -> list[FoundPerson]:
 
 def find_everyone(detector: Detector, model: PoseModel, image: np.ndarray) -> list[FoundPerson]:
     """From left to right, which is how overlays and queries number them."""
-    found = people_in_boxes(model, image, to_sized(detector.find(image)))
-    people = believed(found, model.threshold) or as_one_person(model, image)
+    boxes = to_sized(detector.find(image))
+    people = believed(people_in_boxes(model, image, boxes), model.threshold)
+    people = people or as_one_person(model, image, boxes)
     return sorted(people, key=lambda person: person.box[0] + person.box[2] / 2)

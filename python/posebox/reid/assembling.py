@@ -13,7 +13,7 @@ BEST_PIECES = 4  # of a track, whose views make its descriptor
 _LEAST_SECONDS = 0.4  # a track that is seen for less is dropped, unless the detector was very sure of it
 _VERY_SURE = 0.9
 _DOUBTED = 0.8  # a track whose boxes score less than this needs a second opinion:
-_LEAST_CONFIDENCE = 0.15  # this much, as the mean over the joints of its best view
+_LEAST_CONFIDENCE = 0.25  # this much, as the mean over the joints of its best view
 # The columns of a segment's rows. Whatever was found with a box follows its score.
 TRACKLET, FRAME, TIME = 0, 1, 2
 BOX = slice(3, 7)
@@ -61,6 +61,11 @@ def _is_believed(scores: np.ndarray, confidences: np.ndarray, sure: float, rate:
     return bool(scores.mean() >= (0.8 * sure if is_lasting else _VERY_SURE))
 
 
+def _one_a_frame(chosen: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Of some rows, the first in each frame. Two pieces of a track may overlap for a moment."""
+    return chosen[np.unique(frames[chosen], return_index=True)[1]]
+
+
 def assemble(segments: Sequence[Arrays], sure: float, rate: float, width: int) -> Followed:
     """`sure` is the score that begins a track, `rate` the sampling's, and `width` a descriptor's."""
     rows = np.concatenate([segment["rows"] for segment in segments] or [np.empty((0, SCORE + 1))])
@@ -82,7 +87,9 @@ def assemble(segments: Sequence[Arrays], sure: float, rate: float, width: int) -
             [piece.tracklet.weight * piece.tracklet.feature.astype(np.float32) for piece in best], 0
         )
         features.append(feature / max(float(np.linalg.norm(feature)), 1e-12))
-        views.append(np.concatenate([piece.views for piece in best]))
+        described = np.concatenate([piece.views for piece in best])
+        own_rows = _one_a_frame(np.concatenate([described, own_rows]), rows[:, FRAME])
+        views.append(described[np.isin(described, own_rows)])
         left, top, right, bottom = rows[views[-1][0], BOX]
         keypoints.append(best[0].keypoints * (right - left, bottom - top, 1))
         numbers[own_rows] = len(views)

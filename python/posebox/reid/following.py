@@ -21,7 +21,7 @@ from posebox.reid.embedder import Embedder
 
 SEGMENT = 20  # seconds of a video between one saving of the work and the next
 CANDIDATES = 4  # of a tracklet's clearest views, whose joints are found
-VIEWS = 2  # and of those, the ones with the surest joints, which are described
+VIEWS = 3  # and of those, the ones with the surest joints, which are described
 _APART = 0.6  # seconds between two candidates, so that they differ
 _TALLEST = 256  # a view is held at no more than this height
 Find = Callable[[Frame], np.ndarray]  # rows of left, top, right, bottom, score and anything else
