@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -88,9 +89,10 @@ def estimate_command(scratch: Path) -> Iterator[Row]:
 def estimate_memory(scratch: Path) -> Iterator[Row]:
     """No two photos have one size, so nothing that is kept for each size can hide."""
     rows = []
-    for count in (40, 200):
+    for count in (40, 200, 1000):
         photos = samples.photos_of_many_sizes(count, scratch)
         figures = time_command([*POSEBOX, "estimate", photos, "--out", scratch / f"estimated-{count}"])
         rows.append(Row("estimate", "command", f"{count} photos of different sizes", *figures))
-    few, many = rows
-    yield from (few, many.needs("flat memory", many.peak_mb < 1.25 * few.peak_mb))
+    yield rows[0]
+    for few, many in pairwise(rows):
+        yield many.needs("flat memory", many.peak_mb < 1.25 * few.peak_mb)

@@ -22,6 +22,7 @@ SMALL = 56  # a person whose long side is less than this is left to a finer scal
 LARGE = 240  # and one of more than this to a coarser scale
 TILE = 768  # the net sees at most this much each way at once, which bounds its memory
 _NEAR_SCALES = 1.45  # two scales within this ratio are not worth two passes
+_ONE_PASS = 2  # a frame that is seen only once may be seen this much finer than a whole photo
 _MOST_ZOOM = 2
 _WEAK = 0.4  # cells that score this share of the threshold still help to place a box
 
@@ -69,7 +70,7 @@ class Detector:
         whole = min(self.settings.side / math.sqrt(width * height), _MOST_ZOOM)
         finest = self.settings.least_scale
         if one_pass or finest <= _NEAR_SCALES * whole:
-            return [float(np.clip(finest, whole, _NEAR_SCALES * whole))]
+            return [float(np.clip(finest, whole, _ONE_PASS * whole))]
         steps = math.ceil(math.log(finest / whole, LARGE / SMALL) - 0.15)
         return np.geomspace(whole, finest, steps + 1).tolist()
 
@@ -102,7 +103,7 @@ class Detector:
     def find(self, image: np.ndarray, threshold: float | None = None, one_pass: bool = False) -> np.ndarray:
         """Rows of left, top, right, bottom and score, the surest first.
 
-        With `one_pass`, a large frame takes no longer than an ordinary one, and its smallest people are lost.
+        With `one_pass`, a large frame takes a bounded time, and its smallest people are lost.
         """
         threshold = self.threshold if threshold is None else threshold
         scales = self.scales(image.shape[1], image.shape[0], one_pass)

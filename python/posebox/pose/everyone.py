@@ -36,7 +36,7 @@ def people_in_boxes(model: PoseModel, image: np.ndarray, boxes: Boxes) -> list[F
 
 
 def as_one_person(model: PoseModel, image: np.ndarray, doubted: np.ndarray) -> list[FoundPerson]:
-    """The `doubted` boxes may fit badly round someone who fills a tight crop, in a pose that is seldom seen."""
+    """The `doubted` boxes may fit badly round someone who fills a tight crop, in a rare pose."""
     if not len(doubted) or not isinstance(model, BodyFinder):
         return []
     whole = (0, 0, image.shape[1], image.shape[0], 0)
