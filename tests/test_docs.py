@@ -45,6 +45,8 @@ def test_every_setting_is_documented(kind):
 @pytest.mark.parametrize(
     "name, group, score",
     [
+        ("people", "AP50", "INRIA"),
+        ("body", "Strict PCP of the limbs", "LSP"),
         ("lsp", "pcp", "mean"),
         ("flic", "pcp", "mean"),
         ("pedestrian", "pckh", "mean"),
