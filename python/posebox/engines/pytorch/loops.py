@@ -36,7 +36,7 @@ def depthwise_gradients(
             first_y = row * stride - pad
             for column in range(top.shape[2]):
                 first_x = column * stride - pad
-                for channel in range(channels):
+                for channel in range(channels):  # calling _convert for each pixel is much slower
                     given[channel] = widen(top[image, row, column, channel])
                 for i in range(max(0, -first_y), min(side, height - first_y)):
                     for j in range(max(0, -first_x), min(side, width - first_x)):
