@@ -200,6 +200,12 @@ def test_seeds_give_a_mean_and_a_spread(site):
     assert f"{np.mean(each):.2f} ± {np.std(each, ddof=1):.2f}" in printed
 
 
+def test_seeds_that_start_from_the_same_weights_each_get_them(site):
+    start = site.output / "market/paper"
+    printed = site("--exp=paper", "--seeds=2", "--set", f"weights={start / 'model/weights.caffemodel'}")
+    assert printed.count("== net") == 2
+
+
 def test_a_run_has_one_colour_in_every_plot(site, tmp_path, monkeypatch):
     colours = {}
     styled = curves._style

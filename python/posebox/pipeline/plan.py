@@ -109,11 +109,11 @@ class Plan:
 
     @property
     def pending(self) -> list[Step]:
-        """The steps that are still to run, in order, each once."""
-        steps: dict[str, Step] = {}
+        """The steps that are still to run, in order, one for each folder."""
+        steps: dict[Path, Step] = {}
         for goal in self.goals:
             for step in goal.walk(pending=True):
-                steps.setdefault(step.key, step)
+                steps.setdefault(step.folder, step)
         return list(steps.values())
 
     def _say_subject(self) -> None:
