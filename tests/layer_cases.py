@@ -233,6 +233,11 @@ def softmax(d):
     return Case(f"softmax_param {{ axis: {d.axis(x)} }}", [x])
 
 
+def tile(d):
+    x = d.blob(1)
+    return Case(f"tile_param {{ axis: {d.axis(x)} tiles: {d.int(1, 4)} }}", [x])
+
+
 CASES = {
     "Convolution": convolution,
     "Deconvolution": convolution,
@@ -265,4 +270,5 @@ CASES = {
     "SigmoidCrossEntropyLoss": sigmoid_cross_entropy,
     "ContrastiveLoss": contrastive,
     "Accuracy": accuracy,
+    "Tile": tile,
 }

@@ -47,6 +47,7 @@ KINDS = {
     "Bias": Kind(shapes.scale, "bias", (1, 2)),
     "Eltwise": Kind(shapes.eltwise, "eltwise", (2, MANY)),
     "Concat": Kind(shapes.concat, "concat", (1, MANY)),
+    "Tile": Kind(shapes.tile, "tile"),
     "Slice": Kind(shapes.slice_, "slice", tops=(1, MANY)),
     "Split": Kind(shapes.same, tops=(1, MANY)),
     "Flatten": Kind(shapes.flatten, "flatten"),
@@ -63,7 +64,7 @@ KINDS = {
 CAFFE_ONLY = (
     "AbsVal", "ArgMax", "BNLL", "BatchReindex", "DummyData", "Embed", "Exp", "Filter", "HDF5Output",
     "HingeLoss", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit", "MVN", "MemoryData",
-    "MultinomialLogisticLoss", "Parameter", "Python", "RNN", "SPP", "Threshold", "Tile",
+    "MultinomialLogisticLoss", "Parameter", "Python", "RNN", "SPP", "Threshold",
     "WindowData",
 )  # fmt: skip
 

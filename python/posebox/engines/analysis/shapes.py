@@ -162,6 +162,12 @@ def concat(layer: Layer, *bottoms: Shape) -> Sizes:
     return Sizes([(*bottoms[0][:axis], sum(shape[axis] for shape in bottoms), *bottoms[0][axis + 1 :])])
 
 
+def tile(layer: Layer, bottom: Shape) -> Sizes:
+    axis = layer.axis(layer.param.axis, bottom)
+    layer.require(layer.param.tiles > 0, "it needs tiles above 0")
+    return Sizes([(*bottom[:axis], bottom[axis] * layer.param.tiles, *bottom[axis + 1 :])])
+
+
 def slice_(layer: Layer, bottom: Shape) -> Sizes:
     axis = joining_axis(layer, bottom)
     count = len(layer.tops)

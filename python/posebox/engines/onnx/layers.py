@@ -236,6 +236,7 @@ FUNCTIONS: dict[str, Callable[..., str | list[str]]] = {
     "Bias": scale,
     "Eltwise": eltwise,
     "Concat": concat,
+    "Tile": lambda call, x: call.op("Concat", *[x] * call.param.tiles, axis=call.param.axis),
     "Slice": slice_,
     "Split": lambda call, x: [x] * len(call.node.layer.tops),
     "Flatten": flatten,

@@ -128,6 +128,10 @@ def eltwise(call: Call, *bottoms: Tensor) -> Tensor:
     return reduce(torch.add if operation == "SUM" else torch.mul, terms)
 
 
+def tile(call: Call, x: Tensor) -> Tensor:
+    return x.repeat([whole // one for whole, one in zip(call.node.sizes.tops[0], x.shape, strict=True)])
+
+
 def slice_(call: Call, x: Tensor) -> Sequence[Tensor]:
     axis = joining_axis(call.layer, x.shape)
     return x.split([shape[axis] for shape in call.node.sizes.tops], axis)
@@ -164,6 +168,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Bias": scale,
     "Eltwise": eltwise,
     "Concat": lambda call, *bottoms: torch.cat(bottoms, joining_axis(call.layer, bottoms[0].shape)),
+    "Tile": tile,
     "Slice": slice_,
     "Split": lambda call, x: [x] * len(call.layer.tops),
     "Flatten": reshape,
