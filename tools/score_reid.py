@@ -17,7 +17,10 @@ def require_one_model(query: Features, gallery: Features, model: Path) -> None:
     if not query.model or not gallery.model or query.model == gallery.model:
         return
     from posebox.reid.embedder import Embedder  # slow to import, and seldom needed
+    from posebox.reid.migration import EARLIER_STAMPS
 
+    if {query.model, gallery.model} <= set(EARLIER_STAMPS):
+        return
     embedder = Embedder(model)
     if not (embedder.accepts(query.model) and embedder.accepts(gallery.model)):
         raise PoseboxError(

@@ -18,6 +18,7 @@ from posebox.reid.embedder import Embedder
 from posebox.reid.gallery import Gallery, require_model
 from posebox.reid.gallery_file import read_holdings
 from posebox.reid.looking import Looking
+from posebox.reid.migration import bring_up_to_date
 from posebox.reid.ranking import Query, Ranking
 from posebox.reid.same import read_threshold
 from posebox.reid.sightings import Describer
@@ -95,13 +96,14 @@ def search(
 
     asked = Queries.of(queries)
     stored = _stored(gallery)
-    if stored:
-        require_model(stored, embedder)
     searched = Gathered() if stored else gather_images(gallery, videos=not joints)
     files = [*asked.gathered.images.values(), *searched.images.values()]
     keypoints, notes = given_joints(joints, files, choices)
     looking, boxes = choices.looking(_with_queries(searched, asked) if choices.boxes else {})
     notes += asked.gathered.notes + searched.notes + boxes.notes
+    if stored:  # any boxes are of the queries
+        notes += bring_up_to_date(stored, embedder, replace(looking, boxes=None))
+        require_model(stored, embedder)
 
     # Features are kept in `out`, so that the next search embeds only what is new.
     query_file = out / ".features/queries.h5"

@@ -11,6 +11,7 @@ import numpy as np
 
 from posebox.errors import PoseboxError, reading
 from posebox.formats.files import digest_bytes, digest_content
+from posebox.formats.folders import has_video_suffix
 from posebox.formats.images import decode_image, require_size
 
 GONE = "gone"
@@ -28,6 +29,10 @@ class Entry(NamedTuple):
     def image_digest(self) -> str:
         """The fingerprint of its bytes alone."""
         return self.content.partition(" ")[0]
+
+    @property
+    def is_video(self) -> bool:
+        return has_video_suffix(Path(self.path))
 
     def status(self) -> str:
         """GONE or CHANGED if its image is no longer the one that was embedded, and else empty."""

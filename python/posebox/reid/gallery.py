@@ -1,6 +1,6 @@
 """A features file of a user's crops, photos and videos, which grows as more are added."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from posebox.chunks import Arrays, in_chunks, job
+from posebox.chunks import Arrays, job
 from posebox.engines.launch import rank
 from posebox.errors import PoseboxError, some_of
 from posebox.formats.files import digest
-from posebox.formats.folders import has_video_suffix
 from posebox.reid.embedder import Embedder
-from posebox.reid.entries import Entry, Plan, make_entries, plan_rows
+from posebox.reid.entries import Plan, make_entries, plan_rows
 from posebox.reid.features import open_features
-from posebox.reid.gallery_file import Holding, copy_rows, read_holdings, write_gallery
+from posebox.reid.gallery_file import Holding, copy_rows, new_holdings, read_holdings, write_gallery
 from posebox.reid.looking import Looking
+from posebox.reid.migration import bring_up_to_date
 from posebox.reid.sightings import Describer
 
 
@@ -33,13 +33,14 @@ class Changes:
     errors: list[str] = field(default_factory=list)  # one for each file that could not be read, or not all
     has_scenes: bool = False  # whether any of the given files is more than a crop
     empty: list[str] = field(default_factory=list)  # the names of the given files that have nobody
+    migrated: list[str] = field(default_factory=list)  # a sentence, if old features were made again
 
     @property
     def notes(self) -> list[str]:
-        """A sentence on those, if there are any."""
-        return (
-            [f"Nobody was found in {len(self.empty):,} file(s): {some_of(self.empty)}."] if self.empty else []
-        )
+        """What a user should be told besides the counts."""
+        if not self.empty:
+            return self.migrated
+        return [*self.migrated, f"Nobody was found in {len(self.empty):,} file(s): {some_of(self.empty)}."]
 
 
 def require_model(path: Path, embedder: Embedder) -> None:
@@ -57,24 +58,6 @@ def _precisions(path: Path) -> set[str]:
     """Those in which a file's features were computed."""
     with open_features(path) as file:
         return set(str(file.attrs.get("precision", "float32")).split())
-
-
-def _is_video(entry: Entry) -> bool:
-    return has_video_suffix(Path(entry.path))
-
-
-def _describe(describer: Describer, entries: Sequence[Entry], scratch: Path) -> Iterator[Arrays]:
-    """The images' arrays in pieces, and then each video's. Every process does its share at once."""
-    videos = [*filter(_is_video, entries)]
-    images = entries[: len(entries) - len(videos)]
-
-    def follow(one: Sequence[Entry]) -> Arrays:
-        return describer.video(one[0], scratch / digest(one[0]))
-
-    return chain(
-        in_chunks(scratch, "images", images, describer.images),
-        in_chunks(scratch / "videos", "videos", videos, follow, 1),
-    )
 
 
 @dataclass(frozen=True)
@@ -99,19 +82,13 @@ class Gallery:
         self, old: list[Holding], plan: Plan, pieces: Callable[[], Iterator[Arrays]], prune: bool
     ) -> Changes:
         """Write the rows that stay, and then those of the new files that could be read."""
-        outcomes = [pair for piece in pieces() for pair in zip(piece["counts"], piece["errors"], strict=True)]
-        embedded = [
-            Holding(entry, int(count), str(error).removeprefix(f"{entry.path}: "))
-            for entry, (count, error) in zip(plan.new, outcomes, strict=True)
-            if count >= 0
-        ]
+        embedded, errors = new_holdings(plan.new, pieces())
         replaced = {plan.replaces.get(each.entry) for each in embedded}
         places = sorted(plan.kept.keys() - replaced)
         pruned = {place for place in places if plan.kept[place].status()} if prune else set()
         places = [place for place in places if place not in pruned]
         holdings = [*(old[place]._replace(entry=plan.kept[place]) for place in places), *embedded]
 
-        errors = [str(error) for count, error in outcomes if count < 0]
         changes = Changes(
             len(embedded), sum(each.rows for each in embedded), 0, plan.moved, len(pruned), errors
         )
@@ -131,24 +108,25 @@ class Gallery:
         given = []
         keypoints = {}
         for path, entry in make_entries(files).items():
-            if self.joints and not _is_video(entry):
+            if self.joints and not entry.is_video:
                 keypoints[entry.path] = self.joints[path]
                 stamp = digest(self.joints[path].tolist())
             else:
                 stamp = self.looking.stamp(entry.path)
             given.append(entry._replace(content=f"{entry.content} {stamp}") if stamp else entry)
-        given.sort(key=_is_video)
+        given.sort(key=lambda entry: entry.is_video)
         model = self.embedder
+        migrated = bring_up_to_date(self.path, model, self.looking, given, prune)
         with job(self.path, [model.stamp(), model.engine, model.precision, given]) as scratch:
             old = self._old_holdings()
             plan = plan_rows([each.entry for each in old], given, keep_others)
-            pieces = partial(
-                _describe, Describer(model, self.looking, keypoints), plan.new, scratch / digest(plan.new)
-            )
+            describer = Describer(model, self.looking, keypoints)
+            pieces = partial(describer.files, plan.new, scratch / digest(plan.new))
             if rank():
                 pieces()
                 return Changes()
             changes = self._apply(old, plan, pieces, prune)
+        changes.migrated = migrated
         changes.known = len(given) - len(plan.new)
         paths = {entry.path for entry in given}
         own = [each for each in read_holdings(self.path) if each.entry.path in paths]

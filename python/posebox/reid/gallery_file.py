@@ -49,6 +49,17 @@ def read_holdings(path: Path) -> list[Holding]:
         ]
 
 
+def new_holdings(entries: Sequence[Entry], pieces: Iterable[Arrays]) -> tuple[list[Holding], list[str]]:
+    """From some files' pieces: the holdings of those that were read, and the others' errors."""
+    outcomes = [pair for piece in pieces for pair in zip(piece["counts"], piece["errors"], strict=True)]
+    holdings = [
+        Holding(entry, int(count), str(error).removeprefix(f"{entry.path}: "))
+        for entry, (count, error) in zip(entries, outcomes, strict=True)
+        if count >= 0
+    ]
+    return holdings, [str(error) for count, error in outcomes if count < 0]
+
+
 def _places(file: h5py.File, rows: list[int]) -> np.ndarray:
     return file["places"][rows].astype(PLACE) if "places" in file and rows else new_places(len(rows))
 
@@ -57,6 +68,16 @@ def read_places(path: Path, rows: list[int]) -> np.ndarray:
     """Where some rows' people are in their files. The rows must be in rising order."""
     with open_features(path) as file:
         return _places(file, rows)
+
+
+def crops_keypoints(path: Path, holdings: Sequence[Holding]) -> dict[int, np.ndarray]:
+    """The joints of each file that was taken for one crop, by its place among the holdings."""
+    starts = np.cumsum([0, *(each.rows for each in holdings)]).tolist()
+    single = {place: starts[place] for place, each in enumerate(holdings) if each.rows == 1}
+    with open_features(path) as file:
+        keypoints = file["keypoints"][()]
+        boxes = (file["places"][()] if "places" in file else new_places(len(keypoints)))["box"]
+    return {place: keypoints[row] for place, row in single.items() if np.isnan(boxes[row]).all()}
 
 
 def copy_rows(path: Path, holdings: Sequence[Holding], chosen: Sequence[int]) -> Iterator[Arrays]:

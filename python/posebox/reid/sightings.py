@@ -1,14 +1,16 @@
 """A file's rows of a gallery: one for a crop, one for each person in a photo, or one for each track."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from posebox.chunks import Arrays
+from posebox.chunks import Arrays, in_chunks
 from posebox.errors import PoseboxError
+from posebox.formats.files import digest
 from posebox.parallel import batched, thread_map
 from posebox.people.boxes import to_sized
 from posebox.people.tracklets import crop_of
@@ -133,3 +135,16 @@ class Describer:
             place["views"][: len(views)] = views
         arrays = {"features": followed.features, "keypoints": followed.keypoints, "places": places}
         return arrays | {"counts": [len(places)], "errors": [fault]}
+
+    def files(self, entries: Sequence[Entry], scratch: Path) -> Iterator[Arrays]:
+        """The images' arrays in pieces, and then each video's. Every process does its share at once."""
+        images = [entry for entry in entries if not entry.is_video]
+        videos = [entry for entry in entries if entry.is_video]
+
+        def follow(one: Sequence[Entry]) -> Arrays:
+            return self.video(one[0], scratch / digest(one[0]))
+
+        return chain(
+            in_chunks(scratch, "images", images, self.images),
+            in_chunks(scratch / "videos", "videos", videos, follow, 1),
+        )
