@@ -56,7 +56,8 @@ def test_the_fusion_sampler_keeps_each_crop_with_its_label_and_mirrors_all_toget
         [np.c_[random_pose(rng, 0.1) * 100 + (32, 64), rng.uniform(0.5, 1, 14)] for _ in images]
     )
     maker, inputs = InputMaker((32, 64), PoseBox(), 0), ["pixels", "confidence", "label"]
-    plain = sampler.FusionSampler(images, keypoints, np.arange(10), maker, Jitter(0, 0, 0, 0, 0), inputs)
+    still = Jitter(shift=0, zoom=0, joints=0, lighting=0, erasing=0)
+    plain = sampler.FusionSampler(images, keypoints, np.arange(10), maker, still, inputs)
     rows, mirrored = [*map(plain, range(30))], 0
     for epoch in np.reshape([row["label"] for row in rows], (3, 10)):
         assert sorted(epoch) == list(range(10))
@@ -65,7 +66,7 @@ def test_the_fusion_sampler_keeps_each_crop_with_its_label_and_mirrors_all_toget
         if not np.array_equal(row["confidence"].ravel(), confidence):
             pixels, confidence, mirrored = pixels[:, ::-1], mirror_confidence(confidence), mirrored + 1
         np.testing.assert_array_equal(row["confidence"].ravel(), confidence)
-        np.testing.assert_allclose(row["pixels"], sampler.TRANSFORM(pixels[None])[0], atol=1e-6)
+        np.testing.assert_allclose(row["pixels"], sampler.transform_for(maker)(pixels[None])[0], atol=1e-6)
     assert 5 < mirrored < 25
 
     jittered = sampler.FusionSampler(images, keypoints, np.arange(10), maker, Jitter(), inputs)

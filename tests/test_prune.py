@@ -111,7 +111,8 @@ def test_check_net_lists_the_dropped_layers_and_still_checks_them(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["demo/reid", "reid/alexnet", "reid/resnet18", "reid/resnet50", "reid/fast", "reid/light"]
+    "name",
+    ["demo/reid", "reid/alexnet", "reid/resnet18", "reid/resnet50", "reid/fast", "reid/light", "reid/strong"],
 )
 def test_a_streams_ablation_is_a_rule_on_its_fusion_and_its_losses_alone(name):
     net = read_net(ROOT / f"prototxt/{name}.prototxt")

@@ -1,5 +1,6 @@
 """What the readers give."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -156,6 +157,35 @@ class ReidSet:
     variant: str = ""  # which of the set's boxes and protocols this is, where it has several
     people: str = ""  # which of its people train, where there is a choice
     single_shot: bool = False  # whether a gallery has only one crop of each person at a time
+    unseen_camera: int = 0  # one whose crops were taken out of `train`
+
+    def for_validation(self, share: float) -> "ReidSet":
+        """Some training people in place of the test split. Their first crop from each camera is a query.
+
+        They are the same people whatever a run's seed, so that runs can be compared.
+        """
+        people = sorted({crop.identity for crop in self.train})
+        held_out = set(sample(people, round(share * len(people)), 0))
+        gallery = [crop for crop in self.train if crop.identity in held_out]
+        firsts = {(crop.identity, crop.camera): crop for crop in reversed(gallery)}
+        cameras = Counter(identity for identity, _ in firsts)
+        query = [firsts[key] for key in sorted(firsts) if cameras[key[0]] > 1]
+        if not query or len(people) - len(held_out) < 2:
+            raise PoseboxError(
+                f"split.validation = {share} holds out {len(held_out)} of {len(people)} training people. "
+                "It must leave two to train, and hold out someone whom two cameras saw"
+            )
+        train = [crop for crop in self.train if crop.identity not in held_out]
+        return ReidSet(train, query, gallery, f"{len(held_out)} training people are held out and scored")
+
+    def without_camera(self, camera: int) -> "ReidSet":
+        """The same, with none of a camera's crops in training."""
+        cameras = sorted({crop.camera for crop in self.query})
+        if camera not in cameras:
+            raise PoseboxError(f"split.unseen_camera is {camera}, and the queries' cameras are {cameras}")
+        train = [crop for crop in self.train if crop.camera != camera]
+        caveat = "; ".join(filter(None, [self.caveat, f"camera {camera} does not train"]))
+        return replace(self, train=train, caveat=caveat, unseen_camera=camera)
 
     def limited(self, count: int, seed: int) -> "ReidSet":
         """A seeded subset of each split, drawn person by person so that queries keep their matches."""

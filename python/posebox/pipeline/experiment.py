@@ -27,7 +27,7 @@ Table = dict[str, Any]
 _RELATIVE = (
     "solver", "data.train", "data.test", "data.images", "poses.cpm_net", "poses.cpm_weights", "poses.file",
 )  # fmt: skip
-_ORIGINS = ("weights", "posebox_weights", "poses.model")
+_ORIGINS = ("weights", "posebox_weights", "teacher", "poses.model")
 _PRESENTATION = ("parent", "ablations", "extras", "weights_advice")  # these say nothing about the model
 _MEASURED = ("hours", "snapshot_gb")  # files from the first release may have these estimates
 
@@ -83,6 +83,7 @@ class ReidExperiment(Experiment, frozen=True):
     """The second paper."""
 
     posebox_weights: str = ""  # those of the PoseBox stream, if its trunk is not the image stream's
+    teacher: str = ""  # a model whose descriptors the net learns to give, through its input `teacher`
     poses: Poses = Poses()
     posebox: PoseBox = PoseBox()
     jitter: Jitter = Jitter()

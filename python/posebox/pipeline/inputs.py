@@ -1,19 +1,16 @@
-"""The ways in which a net gets its samples: an LMDB of patches, LMDBs of PoseBoxes, or fresh ones."""
+"""How a net gets its samples, and the first paper's two: an LMDB of patches, or fresh crops."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from posebox.datasets.records import Crop
-from posebox.errors import PoseboxError
 from posebox.formats import netspec
 from posebox.formats.colours import IMAGENET
-from posebox.formats.database import database_size, encode_datum, write_database
+from posebox.formats.database import database_size
 from posebox.formats.files import require_space
-from posebox.formats.images import read_image, write_image
 from posebox.formats.recipe import Recipe
 from posebox.parallel import thread_map
 from posebox.pipeline import price
@@ -27,21 +24,8 @@ from posebox.pose.relations import assign_types
 from posebox.pose.settings import Crops, Frame, Patches
 from posebox.pose.sliding import PatchNet
 from posebox.pose.training_people import SPLITS, TrainingPeople, generator
-from posebox.progress import track
-from posebox.reid import sampler
-from posebox.reid.fusion_inputs import (
-    CONFIDENCE,
-    PIXELS,
-    InputMaker,
-    mirror_confidence,
-    stored_size,
-    training_order,
-)
-from posebox.reid.settings import Jitter
-from posebox.report.pictures import draw_posebox, sheet
 
 CENTRES, KEYPOINTS = "centres.npy", "keypoints.npy"  # what the types step and a poses step write
-SHOWN = 32  # crops in the picture of PoseBoxes
 
 
 @dataclass(frozen=True)
@@ -66,7 +50,7 @@ def scheduled(run: Run, recipe: Recipe, samples: int) -> Recipe:
     return recipe.lasting(max(1, round((run.request.iters or recipe.full_iterations) * settings.schedule)))
 
 
-def _classifiers(recipe: Recipe) -> list[str]:
+def classifier_names(recipe: Recipe) -> list[str]:
     return [layer.get("name") for layer in netspec.classifiers(recipe.net)]
 
 
@@ -135,7 +119,7 @@ def patch_input(
     if not scenes["train"] and settings.background_from_photos < 1 and not run.benchmark.source.generated:
         notes = ("no person-free images were given, so its negatives came from the training photos",)
     transform = netspec.Transform.of(recipe.data_layer)
-    return TrainingInput(recipe, transform, _classifiers(recipe), patches, notes=notes, counts=counts)
+    return TrainingInput(recipe, transform, classifier_names(recipe), patches, notes=notes, counts=counts)
 
 
 # ---- Fresh crops of whole people, for a dense net
@@ -164,98 +148,3 @@ def crop_input(run: Run, recipe: Recipe, people: TrainingPeople, types: Step) ->
     frame = run.settings.frame if people.frame else None
     crops = partial(_crop_sampler, people, types, sizes, run.settings.crops, frame)
     return TrainingInput(recipe, IMAGENET, (dense.PARTS, dense.TYPES), sampler=crops)
-
-
-# ---- Images with their PoseBoxes and confidences, as in the second paper
-
-
-def _classes(crops: Sequence[Crop]) -> np.ndarray:
-    return np.unique([crop.identity for crop in crops], return_inverse=True)[1]
-
-
-def _draw_poseboxes(folder: Path, samples: Sequence[tuple[Path, np.ndarray]], maker: InputMaker) -> None:
-    drawn = []
-    for path, pose in samples:
-        image = read_image(path)
-        drawn.append(draw_posebox(image, pose, maker(image, pose)[0][..., 3:]))
-    write_image(folder / "poseboxes.png", sheet(drawn, columns=8))
-
-
-def _write_poseboxes(
-    folder: Path, crops: list[Crop], poses: Step, maker: InputMaker, count: int, draw: Callable
-) -> Facts:
-    require_space(
-        folder, database_size(count, 6 * int(np.prod(maker.size))), "the LMDB of images and PoseBoxes"
-    )
-    keypoints = np.load(poses.folder / KEYPOINTS)
-    classes = _classes(crops).tolist()
-    order = training_order(len(crops), count, np.random.default_rng(maker.seed))
-    confidences: list[bytes] = []
-
-    def encode(sample: tuple[int, bool]) -> tuple[bytes, bytes]:
-        index, mirrored = sample
-        pixels, confidence = maker(read_image(crops[index].image), keypoints[index])
-        if mirrored:
-            pixels = pixels[:, ::-1]
-            confidence = mirror_confidence(confidence)
-        label = classes[index]
-        return encode_datum(pixels.transpose(2, 0, 1), label), encode_datum(confidence[:, None, None], label)
-
-    def pixel_datums() -> Iterator[bytes]:
-        for pixels, confidence in track(thread_map(encode, order), "PoseBoxes", len(order)):
-            confidences.append(confidence)
-            yield pixels
-
-    write_database(folder / "pixels_lmdb", pixel_datums())
-    write_database(folder / "confidence_lmdb", confidences)
-    draw(folder, [(crops[index].image, keypoints[index]) for index, _ in order[:SHOWN]], maker)
-    return {"samples": len(order)}
-
-
-def _posebox_sampler(
-    crops: list[Crop], poses: Step, maker: InputMaker, jitter: Jitter, blobs: list[str]
-) -> sampler.FusionSampler:
-    keypoints = np.load(poses.folder / KEYPOINTS)
-    return sampler.FusionSampler(
-        [crop.image for crop in crops], keypoints, _classes(crops), maker, jitter, blobs
-    )
-
-
-def fusion_input(
-    run: Run, recipe: Recipe, crops: list[Crop], poses: Step
-) -> tuple[TrainingInput, InputMaker]:
-    """A net with Data layers reads two LMDBs in the same order; one with Input layers gets fresh samples."""
-    settings = run.settings
-    recipe = replace(recipe.with_classes(int(_classes(crops).max()) + 1), outputs=settings.descriptors)
-    recipe = scheduled(run, recipe, len(crops))
-    blobs = {top for layer in recipe.deploy.all("layer") for top in layer.all("top")}
-    if not settings.descriptors or set(settings.descriptors) - blobs:
-        raise PoseboxError(f"{run.file}: descriptors must name blobs of {recipe.net.file}")
-    shapes = netspec.input_shapes(recipe.train)
-    data_layer = None if PIXELS in shapes else recipe.data_layer
-    maker = InputMaker(
-        stored_size(recipe.deploy, data_layer, settings.resize), settings.posebox, settings.seed
-    )
-    if data_layer is None:
-        rows = recipe.batch
-        offered = {PIXELS: (rows, 6, *maker.size[::-1]), CONFIDENCE: (rows, 14, 1, 1), sampler.LABEL: (rows,)}
-        if not shapes.items() <= offered.items():
-            recipe.net.fail(f"to train as it is deployed, its inputs must be among {offered}")
-        fresh = partial(_posebox_sampler, crops, poses, maker, settings.jitter, list(shapes))
-        return TrainingInput(recipe, sampler.TRANSFORM, _classifiers(recipe), sampler=fresh), maker
-    readers = netspec.layers_of(recipe.train, "Data")
-    if len({layer.child("data_param").get("batch_size") for layer in readers}) > 1:
-        readers[-1].fail("the Data layers need the same batch_size, or their samples drift apart")
-    count = min(2 * len(crops), recipe.iterations * recipe.batch)  # each crop both ways, if that is read
-    databases = run.step(
-        "triplets",
-        _write_poseboxes,
-        aids={"draw": _draw_poseboxes},
-        price=partial(price.of_poseboxes, crops, maker, count),
-        shared=True,
-        crops=crops,
-        poses=poses,
-        maker=maker,
-        count=count,
-    )
-    return TrainingInput(recipe, netspec.Transform.of(data_layer), _classifiers(recipe), databases), maker

@@ -18,12 +18,14 @@ from posebox.pipeline.run import Run
 from posebox.pipeline.step import Facts, Step
 from posebox.reid.embedder import BATCH
 from posebox.reid.joint_files import read_joints
-from posebox.reid.joints import CPM, FILE, MODEL, JointSource
+from posebox.reid.joints import CONSTANT, CPM, FILE, MODEL, JointSource
 
 
 def find_joint_source(run: Run) -> JointSource:
     """The one that the experiment names. A pose model is never trained from here."""
     poses = run.settings.poses
+    if poses.constant:
+        return JointSource(CONSTANT, [])
     if poses.file:
         return JointSource(FILE, [Path(poses.file)])
     if bool(poses.cpm_net) != bool(poses.cpm_weights):

@@ -13,8 +13,9 @@ from posebox.formats import model as model_files
 from posebox.formats import netspec
 from posebox.formats.prototxt import Message
 from posebox.formats.results import Training
-from posebox.pipeline.inputs import KEYPOINTS, fusion_input
+from posebox.pipeline.inputs import KEYPOINTS
 from posebox.pipeline.joints import find_joint_source, poses_step
+from posebox.pipeline.reid_inputs import fusion_input
 from posebox.pipeline.reid_scoring import evaluate_features, features_step
 from posebox.pipeline.run import GivenModel, Run, training_of
 from posebox.pipeline.scoring import Label
@@ -23,7 +24,8 @@ from posebox.pipeline.training import inherited_images, net_step, planned_traini
 from posebox.pipeline.weights import read_recipe, weights_step
 from posebox.reid.calibration import calibrate_reid, measure_threshold, threshold_crops
 from posebox.reid.evaluation import PROTOCOLS
-from posebox.reid.joints import FILE, MODEL, JointSource
+from posebox.reid.fusion_inputs import CONFIDENCE
+from posebox.reid.joints import CONSTANT, FILE, MODEL, JointSource
 from posebox.reid.record import ReidRecord, read_reid_model
 
 LEAST_VIPER_PEOPLE = 8
@@ -46,6 +48,11 @@ def read_data(run: Run) -> ReidSet:
             f"the test people of {data.people}. Each split needs its own model: give EXP, and not MODEL"
         )
     if run.benchmark.protocol != "viper":
+        split = run.settings.split
+        if split.validation:
+            data = data.for_validation(split.validation)
+        if split.unseen_camera:
+            data = data.without_camera(split.unseen_camera)
         return data.limited(limit, seed) if limit else data
     if not limit or limit >= len(data.query):
         return data
@@ -91,14 +98,16 @@ def _training_steps(run: Run, data: ReidSet) -> dict[str, Step]:
     recipe = source.recipe
     weights = weights_step(run, source)
     net = net_step(run, source, weights)
-    teacher = training_of(GivenModel(joints.files[0].parent)) if joints.kind == MODEL else None
+    pose_model = training_of(GivenModel(joints.files[0].parent)) if joints.kind == MODEL else None
     planned = structs.replace(
         planned_training(run, source, data.caveat),
         epochs=round(recipe.iterations * recipe.batch / len(data.train), 2),
         batch_norm=_batch_norm_mode(recipe.train),
-        pose_model={name: getattr(teacher, name, None) for name in ("experiment", "iterations", "caveat")},
+        pose_model={name: getattr(pose_model, name, None) for name in ("experiment", "iterations", "caveat")},
         people=data.people,
     )
+    if not maker.box and CONFIDENCE not in netspec.input_shapes(recipe.deploy):
+        joints = JointSource(CONSTANT, [])  # the trained net reads nothing that they decide
     record = ReidRecord(
         size=maker.size,
         box=maker.box,

@@ -14,6 +14,7 @@ from posebox.reid.settings import PoseBox
 
 FRAME = (184, 368)  # the geometry is worked out on the crop resized to this width and height
 CANVAS = 224
+WHOLE_CROP = 0  # the type that is no PoseBox, for a net with two image streams
 Tile = tuple[int, int, int, int]  # left, top, right, bottom, on a 224 x 224 canvas
 
 
@@ -142,6 +143,8 @@ def make_posebox(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The PoseBox of a crop at a width and height. What falls outside the crop is black."""
+    if settings.type == WHOLE_CROP:
+        return resize(image, *size)
     extent = np.array(image.shape[1::-1])
     keypoints = clean_keypoints(keypoints, extent)
     keypoints[:, :2] = scale_points(keypoints[:, :2], FRAME / extent)

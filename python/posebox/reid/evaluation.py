@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,6 +76,9 @@ def _rank_rows(trial: Trial) -> Ranks:
     }
     query = trial.labelled("query")
     gallery = trial.labelled("gallery")
+    unseen = query.cameras == trial.data.unseen_camera
+    if trial.data.unseen_camera and unseen.any():
+        ranks[f"{trial.descriptor}, unseen camera"] = [*compress(ranks[trial.descriptor], unseen)]
     if "kissme" in trial.extras:
         projection = _kissme_projection(trial)
         projected = [replace(each, features=each.features @ projection) for each in (query, gallery)]

@@ -18,7 +18,7 @@ PIXELS, CONFIDENCE = "pixels", "confidence"  # the names of the net's inputs
 def stored_size(deploy: Message, data_layer: Message | None, side: int) -> tuple[int, int]:
     """The width and height that images are resized to: the net's input, or `side` if the net crops them."""
     shape = netspec.input_shapes(deploy).get(PIXELS, ())
-    if len(shape) != 4 or shape[1] != 6:
+    if len(shape) != 4 or shape[1] not in ((6,) if data_layer else (6, 3)):
         deploy.fail(f"a fusion net needs an input '{PIXELS}' of shape N x 6 x height x width")
     crop = data_layer.child("transform_param").get("crop_size") if data_layer else 0
     if data_layer and crop and not (shape[2] == shape[3] == crop <= side):
@@ -31,16 +31,24 @@ class InputMaker:
     """The one way in which a crop and its pose become the net's inputs, in training and after it."""
 
     size: tuple[int, int]  # width, height
-    box: PoseBox
+    box: PoseBox | None  # None for a net that takes the image alone
     seed: int
 
+    @property
+    def streams(self) -> int:
+        """How many pictures of three channels the net takes."""
+        return 2 if self.box else 1
+
     def __call__(self, image: np.ndarray, keypoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """height x width x 6 bytes, the image then its PoseBox, and the 14 confidences."""
+        """height x width x channels bytes, the image then any PoseBox, and the 14 confidences."""
+        pixels = resize(image, *self.size)
+        confidence = clean_keypoints(keypoints, np.ones(2))[:, 2].astype(np.float32)
+        if not self.box:
+            return pixels.copy(), confidence
         # Seeded by the pixels, so that a crop's PoseBox does not depend on its name or its place in a batch.
         rng = np.random.default_rng([self.seed, zlib.crc32(image.tobytes())])
         posebox = make_posebox(image, keypoints, self.size, self.box, rng)
-        confidence = clean_keypoints(keypoints, np.ones(2))[:, 2].astype(np.float32)
-        return np.concatenate([resize(image, *self.size), posebox], axis=2), confidence
+        return np.concatenate([pixels, posebox], axis=2), confidence
 
 
 def mirror_confidence(confidence: np.ndarray) -> np.ndarray:

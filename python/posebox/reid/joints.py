@@ -1,4 +1,4 @@
-"""Where a crop's joints come from: one of our pose models, a CPM, or a file."""
+"""Where a crop's joints come from: one of our pose models, a CPM, a file, or one constant pose."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,20 @@ from posebox.reid.record import JointKind, ReidRecord
 MODEL: JointKind = "model"
 CPM: JointKind = "cpm"
 FILE: JointKind = "file"
+CONSTANT: JointKind = "constant"
 Finder = Callable[[Sequence[np.ndarray]], np.ndarray]  # from crops to N x 14 x (x, y, confidence)
+# The mean pose of Market-1501's training crops, as shares of the width and the height, in LSP's order.
+_UPRIGHT = np.array([
+    (0.41, 0.90), (0.39, 0.71), (0.38, 0.52), (0.62, 0.52), (0.64, 0.71), (0.62, 0.90), (0.25, 0.45),
+    (0.22, 0.36), (0.28, 0.21), (0.70, 0.21), (0.78, 0.36), (0.76, 0.44), (0.49, 0.18), (0.49, 0.04),
+])  # fmt: skip
+
+
+def constant_poses(crops: Sequence[np.ndarray]) -> np.ndarray:
+    """The same pose, stretched to fit each crop, with every confidence 1."""
+    sizes = np.array([crop.shape[1::-1] for crop in crops])
+    points = _UPRIGHT * sizes[:, None] - 0.5
+    return np.dstack([points, np.ones(points.shape[:2])])
 
 
 def crop_poses(estimator: PhotoEstimator, fill: Sequence[float], crops: Sequence[np.ndarray]) -> np.ndarray:
@@ -40,7 +53,7 @@ def crop_poses(estimator: PhotoEstimator, fill: Sequence[float], crops: Sequence
 
 @dataclass(frozen=True)
 class JointSource:
-    """`files` are a model's three, a CPM's net and weights, or the one file or folder of joints."""
+    """`files` are a model's three, a CPM's net and weights, the one file or folder of joints, or none."""
 
     kind: JointKind
     files: Sequence[Path]
@@ -52,7 +65,7 @@ class JointSource:
         files = model_files.files(model / model_files.POSE)
         if record.joints == CPM:
             model_files.read_net(files[0].parent)  # it came with the model, so is trusted no more than that
-        return cls(record.joints, {MODEL: files, CPM: files[:2], FILE: []}[record.joints], record.fill)
+        return cls(record.joints, {MODEL: files, CPM: files[:2]}.get(record.joints, []), record.fill)
 
     def pack(self, model: Path) -> None:
         """Copy it into a model's folder."""
@@ -73,6 +86,8 @@ class JointSource:
             raise PoseboxError(
                 "this model was trained on joints from a file, so it needs its crops' joints too"
             )
+        if self.kind == CONSTANT:
+            return constant_poses
         folder = self.files[0].parent
         if self.kind == CPM:
             return Cpm(self.files[0], self.files[1], choose_runtime(folder, engine, device, FLOAT32))

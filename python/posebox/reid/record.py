@@ -10,7 +10,7 @@ from posebox.formats.netspec import Transform
 from posebox.reid.settings import PoseBox
 from posebox.settings import between, load_settings
 
-JointKind = Literal["model", "cpm", "file"]
+JointKind = Literal["model", "cpm", "file", "constant"]
 Side = Annotated[int, between(1, 4096)]
 
 
@@ -18,7 +18,7 @@ class ReidRecord(Struct, frozen=True, kw_only=True, tag_field="task", tag="reid"
     """All of a re-identification model but its net, the net's weights, and what finds its joints."""
 
     size: tuple[Side, Side]  # the width and height that a crop and its PoseBox are resized to
-    box: PoseBox
+    box: PoseBox | None  # None if the net takes the image alone
     seed: Annotated[int, Meta(ge=0)]  # of the disturbance of joints with a low confidence
     transform: Transform
     descriptors: Annotated[tuple[str, ...], Meta(min_length=1)]  # blobs; the first is the model's own

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -11,20 +12,18 @@ from posebox.engines.feeding import shuffled
 from posebox.formats.colours import GREY, IMAGENET, random_lighting
 from posebox.formats.images import read_image
 from posebox.formats.netspec import Transform
+from posebox.reid.box import WHOLE_CROP
 from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, InputMaker, mirror_confidence
 from posebox.reid.settings import Jitter
+from posebox.reid.teacher import TEACHER, Teacher
+from posebox.reid.variation import Posed, erase, paste_over, splice
 
 LABEL = "label"
-TRANSFORM = Transform(2 * IMAGENET.mean, IMAGENET.scale)
 
 
-def erase(image: np.ndarray, rng: np.random.Generator) -> None:
-    """Grey out a rectangle of 2% to 30% of an image (Zhong et al., AAAI 2020)."""
-    area = rng.uniform(0.02, 0.3) * image.shape[0] * image.shape[1]
-    aspect = np.exp(rng.uniform(-1.2, 1.2))
-    height, width = np.minimum(np.sqrt([area * aspect, area / aspect]).astype(int), image.shape[:2])
-    top, left = rng.integers(np.subtract(image.shape[:2], (height, width)) + 1)
-    image[top : top + height, left : left + width] = GREY
+def transform_for(maker: InputMaker) -> Transform:
+    """What is done to fresh samples' pixels."""
+    return Transform(IMAGENET.mean * maker.streams, IMAGENET.scale)
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,21 @@ class FusionSampler:
     maker: InputMaker
     jitter: Jitter
     inputs: Collection[str]  # those that the net has
+    teacher: Teacher | None = None
+
+    @cached_property
+    def _people(self) -> list[np.ndarray]:
+        """The rows of each person's crops."""
+        return [np.flatnonzero(self.labels == label) for label in range(self.labels.max() + 1)]
+
+    def crop_of(self, number: int) -> int:
+        """The row of the crop that a sample shows. A turn repeats a crop only if its person has too few."""
+        seed = self.maker.seed
+        if not self.jitter.views:
+            return shuffled(seed, number, len(self.images))
+        turn, view = divmod(number, self.jitter.views)
+        rows = self._people[shuffled(seed, turn, len(self._people))]
+        return int(np.random.default_rng([seed, 2, turn]).permutation(rows)[view % len(rows)])
 
     def _move(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         size = np.array(self.maker.size)
@@ -44,25 +58,42 @@ class FusionSampler:
         offset = size * ((1 - zoom) / 2 + rng.uniform(-1, 1, 2) * self.jitter.shift)
         return cv2.warpAffine(image, np.c_[zoom * np.eye(2), offset], self.maker.size, borderValue=GREY)
 
+    def _read(self, index: int) -> Posed:
+        return read_image(self.images[index]), self.keypoints[index]
+
+    def _vary(self, index: int, rng: np.random.Generator) -> Posed:
+        """The crop, with those changes that every stream sees, and a teacher too."""
+        jitter = self.jitter
+        image, keypoints = self._read(index)
+        if jitter.spliced and rng.random() < jitter.spliced:
+            image, keypoints = splice((image, keypoints), self._read(rng.choice(len(self.images))))
+        if jitter.backgrounds and rng.random() < jitter.backgrounds:
+            other, _ = self._read(rng.choice(len(self.images)))
+            image = paste_over((image, keypoints), other, rng)
+        return cv2.transform(image, random_lighting(1, jitter.lighting, rng)[0]), keypoints
+
     def __call__(self, number: int) -> dict[str, np.ndarray]:
         """One row of each of the net's inputs."""
         rng = np.random.default_rng([self.maker.seed, 1, number])
-        jitter = self.jitter
-        index = shuffled(self.maker.seed, number, len(self.images))
-        image = cv2.transform(read_image(self.images[index]), random_lighting(1, jitter.lighting, rng)[0])
-        keypoints = self.keypoints[index].copy()
-        keypoints[:, :2] += rng.normal(0, jitter.joints * len(image), (len(keypoints), 2))
-        pixels, confidence = self.maker(image, keypoints)
+        index = self.crop_of(number)
+        image, keypoints = self._vary(index, rng)
+        moved = keypoints.copy()
+        moved[:, :2] += rng.normal(0, self.jitter.joints * len(image), (len(keypoints), 2))
+        pixels, confidence = self.maker(image, moved)
         pixels[..., :3] = self._move(pixels[..., :3], rng)
-        for stream in (pixels[..., :3], pixels[..., 3:]):
-            if rng.random() < jitter.erasing:
+        if self.maker.box and self.maker.box.type == WHOLE_CROP:  # it has no joints to move it
+            pixels[..., 3:] = self._move(pixels[..., 3:], rng)
+        for stream in np.dsplit(pixels, self.maker.streams):
+            if rng.random() < self.jitter.erasing:
                 erase(stream, rng)
         if rng.random() < 0.5:
             pixels = pixels[:, ::-1]
             confidence = mirror_confidence(confidence)
         row = {
-            PIXELS: TRANSFORM(pixels[None])[0],
+            PIXELS: transform_for(self.maker)(pixels[None])[0],
             CONFIDENCE: confidence[:, None, None],
             LABEL: np.array(self.labels[index], np.float32),
         }
+        if self.teacher:
+            row[TEACHER] = self.teacher(image, keypoints)
         return {name: row[name] for name in self.inputs}

@@ -56,12 +56,14 @@ def _patch_use(record: PoseRecord) -> list[str]:
 
 def _reid_use(record: ReidRecord, net: Net) -> list[str]:
     width, height = record.size
+    channels = "and then its PoseBox's three, each resized" if record.box else "resized"
     lines = [
-        f"`{PIXELS}` is the crop's three channels and then its PoseBox's three, each resized to "
-        f"{width} wide and {height} high. If the input is smaller, take their centre.",
+        f"`{PIXELS}` is the crop's three channels {channels} to {width} wide and {height} high. "
+        "If the input is smaller, take their centre.",
         _scaling(record.transform),
-        f"The PoseBox is of type {record.box.type}; posebox.reid.box.make_posebox makes it.",
     ]
+    if record.box:
+        lines.append(f"The PoseBox is of type {record.box.type}; posebox.reid.box.make_posebox makes it.")
     if CONFIDENCE in net.inputs:
         lines.append(
             f"`{CONFIDENCE}` is the joints' confidences, from 0 to 1, in this order: {', '.join(JOINTS)}."

@@ -81,8 +81,8 @@ def _fill_from_image(entry: Entry, figures: Sequence[_Figure], maker: InputMaker
         if sighting.has_box:
             figure.show(image, sighting.place["box"], 0)
         elif sighting.keypoints is not None:
-            posebox = maker(image, sighting.keypoints.astype(float))[0][..., 3:]
-            figure.views[0] = jpeg_source(np.hstack([resize(image, *SIZE), resize(posebox, *SIZE)]))
+            poseboxes = np.dsplit(maker(image, sighting.keypoints.astype(float))[0], maker.streams)[1:]
+            figure.views[0] = jpeg_source(np.hstack([resize(each, *SIZE) for each in (image, *poseboxes)]))
 
 
 def _fill(entry: Entry, figures: Sequence[_Figure], status: str, maker: InputMaker) -> None:
