@@ -55,7 +55,8 @@ def test_every_setting_is_documented(kind):
 )
 def test_a_card_has_its_files_checksum_and_score(name, group, score):
     card = (ROOT / f"models/{name}/README.md").read_text()
-    result = json.loads((ROOT / f"experiments/results/{name}-fast.json").read_text())
+    experiment = "fine" if name == "body" else "fast"
+    result = json.loads((ROOT / f"experiments/results/{name}-{experiment}.json").read_text())
     assert hashlib.sha256((ROOT / f"models/{name}/weights.caffemodel.h5").read_bytes()).hexdigest() in card
     assert f"{result['scores'][group][score]:.1f}" in card
     assert convert(result["training"], Training) == training_of(GivenModel(ROOT / "models" / name))
