@@ -65,7 +65,7 @@ def test_an_edit_to_the_code_renames_the_steps_that_run_it(data, tmp_path, sourc
         "# A comment.\ndef unused() -> int:\n    return 1\n\n\ndef make_posebox(\n",
     )
     source("reid/box.py", '"""', '"""Reworded. ')
-    source("reid/sampler.py", "rng.uniform(0.02, 0.3)", "rng.uniform(0.02, 0.4)")  # this net reads LMDBs
+    source("reid/variation.py", "rng.uniform(0.02, 0.3)", "rng.uniform(0.02, 0.4)")  # this net reads LMDBs
     source("formats/weights.py", "none of its layers", "not one of its layers")
     source("reid/lomo.py", "import numpy as np", "import numpy as np\n\nprint()")  # only VIPeR's rows use it
     assert keys(tmp_path, data) == reid
