@@ -1,43 +1,32 @@
 """Score re-identification models on other cameras: the people in the first half of each labelled video.
 
-No reported score uses those halves, so a recipe may be chosen on them.
+No test score uses those halves, so a recipe may be chosen on them.
 """
 
 from argparse import ArgumentParser
 from pathlib import Path
 
 import numpy as np
+import samples
 
 from posebox import Embedder
 from posebox.command import reporting
 from posebox.datasets import footage
 from posebox.datasets.footage import Footage
 from posebox.formats.video import Sampling, Video
-from posebox.people.tracklets import crop_of
 from posebox.pipeline.options import add_variables
 from posebox.reid.metrics import match_ranks, score_ranks
 from posebox.report.tables import table
 
 RATE = 2  # frames a second
 APART = 3  # the fewest seconds between a query and the crops that it is compared with
-LEAST_WIDTH = 16
 
 
 def _first_half(video: Footage) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """The labelled crops, and each one's person and time."""
-    clip = Video(video.video)
-    crops = []
-    people = []
-    times = []
-    for frame in clip.frames(Sampling(RATE, allowed=range(video.middle))):
-        shown = (video.frames == frame.number) & video.counts
-        for person, box in zip(video.people[shown], video.boxes[shown], strict=True):
-            pixels = crop_of(frame.pixels, box)
-            if pixels.shape[1] >= LEAST_WIDTH:
-                crops.append(pixels.copy())
-                people.append(person)
-                times.append(frame.number / clip.rate)
-    return crops, np.array(people), np.array(times)
+    sampling = Sampling(RATE, allowed=range(video.middle))
+    frames, people, crops = zip(*samples.labelled_crops(video, sampling), strict=True)
+    return list(crops), np.array(people), np.array(frames) / Video(video.video).rate
 
 
 def _mean_precision(features: np.ndarray, people: np.ndarray, times: np.ndarray) -> float:

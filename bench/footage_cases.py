@@ -170,15 +170,11 @@ def tracking(scratch: Path) -> Iterator[Row | Standing]:
 
 def _labelled_crops(video: Footage, scratch: Path) -> list[Crop]:
     """Everyone's box every two seconds. Each moment counts as a camera."""
-    clip = Video(video.video)
+    sampling = Sampling(1 / APART, video.middle / Video(video.video).rate)
     crops: list[Crop] = []
-    for frame in clip.frames(Sampling(1 / APART, video.middle / clip.rate)):
-        shown = (video.frames == frame.number) & video.counts
-        for person, box in zip(video.people[shown].tolist(), video.boxes[shown], strict=True):
-            pixels = crop_of(frame.pixels, box)
-            if pixels.shape[1] >= 16:
-                crops.append(Crop(scratch / f"{video.video.stem}-{len(crops)}.png", person, frame.number))
-                write_image(crops[-1].image, pixels)
+    for frame, person, pixels in samples.labelled_crops(video, sampling):
+        crops.append(Crop(scratch / f"{video.video.stem}-{len(crops)}.png", person, frame))
+        write_image(crops[-1].image, pixels)
     return crops
 
 

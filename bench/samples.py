@@ -1,6 +1,7 @@
 """The benchmark's inputs: training images of the real sets where data/ has them, or else generated ones."""
 
 import os
+from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -9,8 +10,11 @@ import numpy as np
 from measure import ROOT
 
 from posebox.datasets import demo, lsp, market
+from posebox.datasets.footage import Footage
 from posebox.datasets.source import Source
 from posebox.formats.images import list_images, read_image, rescale, resize, write_image
+from posebox.formats.video import Sampling, Video
+from posebox.people.tracklets import crop_of
 from posebox.progress import log
 from posebox.reid.metrics import Labelled
 
@@ -95,3 +99,13 @@ def data_set(source: Source) -> Path | None:
 def model(name: str) -> str:
     """`people` or `body`: the folder that the variable DETECTOR or BODY names, or else the shipped one."""
     return os.environ.get("DETECTOR" if name == "people" else "BODY") or name
+
+
+def labelled_crops(video: Footage, sampling: Sampling) -> Iterator[tuple[int, int, np.ndarray]]:
+    """The frame, the person and the pixels of each labelled box in some frames, but for the smallest."""
+    for frame in Video(video.video).frames(sampling):
+        shown = (video.frames == frame.number) & video.counts
+        for person, box in zip(video.people[shown].tolist(), video.boxes[shown], strict=True):
+            pixels = crop_of(frame.pixels, box)
+            if pixels.shape[1] >= 16:
+                yield frame.number, person, pixels.copy()

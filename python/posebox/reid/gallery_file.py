@@ -70,9 +70,14 @@ def read_places(path: Path, rows: list[int]) -> np.ndarray:
         return _places(file, rows)
 
 
+def _starts(holdings: Sequence[Holding]) -> list[int]:
+    """Each file's first row, and then the end of the last."""
+    return np.cumsum([0, *(each.rows for each in holdings)]).tolist()
+
+
 def crops_keypoints(path: Path, holdings: Sequence[Holding]) -> dict[int, np.ndarray]:
     """The joints of each file that was taken for one crop, by its place among the holdings."""
-    starts = np.cumsum([0, *(each.rows for each in holdings)]).tolist()
+    starts = _starts(holdings)
     single = {place: starts[place] for place, each in enumerate(holdings) if each.rows == 1}
     with open_features(path) as file:
         keypoints = file["keypoints"][()]
@@ -84,7 +89,7 @@ def copy_rows(path: Path, holdings: Sequence[Holding], chosen: Sequence[int]) ->
     """The arrays of some of a gallery's files, a block at a time."""
     if not chosen:
         return
-    starts = np.cumsum([0, *(each.rows for each in holdings)]).tolist()
+    starts = _starts(holdings)
     with open_features(path) as file:
         width = file["features"].shape[1]
     rows = (row for place in chosen for row in range(starts[place], starts[place + 1]))
