@@ -20,6 +20,7 @@ from posebox.engines.devices import CPU, choose_device, gpu_name
 from posebox.engines.feeding import Arrays, Feed
 from posebox.engines.machine import hardware, has_bfloat16
 from posebox.engines.net import Net
+from posebox.engines.pytorch.replay import WARM_UP
 from posebox.formats import netspec
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Weights
@@ -28,10 +29,11 @@ from posebox.report.tables import markdown
 
 # Each error is a share of the CPU's float32 result. Rounding differs between devices, and bfloat16 keeps
 # only three digits; docs/engines.md says how much of each tolerance that takes.
-TOLERANCES = {"outputs": 1e-3, "SGD": 0.05, "Adam": 0.05, "mixed": 0.6}
+TOLERANCES = {"outputs": 1e-3, "SGD": 0.05, "Adam": 0.05, "replay": 0.05, "mixed": 0.6}
 SGD: dict[str, Any] = {"type": "SGD", "base_lr": 0.01, "weight_decay": 0}
 # With the usual delta, Adam's first step is only the gradient's sign, which rounding flips where it is small.
 ADAM: dict[str, Any] = {"type": "Adam", "base_lr": 0.01, "weight_decay": 0, "delta": 1e-4}
+GENTLE: dict[str, Any] = SGD | {"base_lr": 1e-4, "momentum": 0}  # so that several steps do not drift apart
 
 
 def error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
@@ -46,16 +48,17 @@ def worst_layer_error(found: Weights, expected: Weights) -> float:
     return float(np.max([error(found[name], expected[name]) for name in moving]))
 
 
-def _batches(workload: Workload, feed: Feed | None) -> Iterator[Arrays] | None:
-    return feed.batches(workload.recipe.solver, 0) if feed else None
+def _batches(workload: Workload, feed: Feed | None, device: str) -> Iterator[Arrays] | None:
+    return feed.batches(workload.recipe.solver, 0, device != CPU) if feed else None
 
 
-def _comparable(workload: Workload) -> Workload:
+def _comparable(workload: Workload, dropout: bool = False) -> Workload:
     """A copy of a net in which two correct devices give nearly the same step."""
     workload = replace(workload)  # its recipe is read afresh
     net = workload.recipe.net
-    for layer in netspec.layers_of(net, "Dropout"):  # devices draw different masks
-        layer.child("dropout_param").set("dropout_ratio", 0)
+    if not dropout:  # devices draw different masks
+        for layer in netspec.layers_of(net, "Dropout"):
+            layer.child("dropout_param").set("dropout_ratio", 0)
     for layer in netspec.layers_of(net, "BatchNorm"):  # a frozen one would have no statistics
         layer.set("batch_norm_param")
     # At full strength, random residual branches amplify rounding until it is as large as the gradient.
@@ -66,16 +69,32 @@ def _comparable(workload: Workload) -> Workload:
     return workload
 
 
+def _moves(before: Weights, after: Weights) -> Weights:
+    learnt = [name for name, arrays in after.items() if len(arrays) < 3]  # not BatchNorm's sums
+    return {name: [*map(np.subtract, after[name], before[name])] for name in learnt}
+
+
 def _step(
     workload: Workload, feed: Feed | None, device: str, fields: dict[str, Any], mixed: bool = False
 ) -> tuple[Weights, Weights]:
     """How one step moves the learnt weights, and where it leaves them all."""
     with workload.solver("torch", device, mixed, **fields) as solver:
         before = solver.get_weights()
-        solver.step(1, _batches(workload, feed))
+        solver.step(1, _batches(workload, feed, device))
         after = solver.get_weights()
-    learnt = [name for name, arrays in after.items() if len(arrays) < 3]  # not BatchNorm's sums
-    return {name: [*map(np.subtract, after[name], before[name])] for name in learnt}, after
+    return _moves(before, after), after
+
+
+def _later_steps(workload: Workload, feed: Feed | None, device: str, replayed: bool) -> Weights:
+    """How the steps after the warm-up move the weights. Setting any weights starts the warm-up again."""
+    with workload.solver("torch", device, **GENTLE) as solver:
+        batches = _batches(workload, feed, device)
+        solver.step(WARM_UP, batches)
+        before = solver.get_weights()
+        if not replayed:
+            solver.set_weights({})
+        solver.step(WARM_UP, batches)
+        return _moves(before, solver.get_weights())
 
 
 def _outputs(workload: Workload, weights: Weights, device: str) -> list[np.ndarray]:
@@ -85,6 +104,7 @@ def _outputs(workload: Workload, weights: Weights, device: str) -> list[np.ndarr
 
 def compare(workload: Workload, feed: Feed | None, device: str, mixed: bool) -> dict[str, float]:
     """The error of each thing in TOLERANCES; that of mixed precision only if `mixed`."""
+    later_steps = partial(_later_steps, _comparable(workload, dropout=True), feed, device)
     workload = _comparable(workload)
     step = partial(_step, workload, feed)
     moves, weights = step(CPU, SGD)
@@ -92,6 +112,7 @@ def compare(workload: Workload, feed: Feed | None, device: str, mixed: bool) -> 
         "outputs": error(_outputs(workload, weights, device), _outputs(workload, weights, CPU)),
         "SGD": worst_layer_error(step(device, SGD)[0], moves),
         "Adam": worst_layer_error(step(device, ADAM)[0], step(CPU, ADAM)[0]),
+        "replay": worst_layer_error(later_steps(replayed=True), later_steps(replayed=False)),
     }
     if mixed:
         errors["mixed"] = worst_layer_error(step(device, SGD, mixed=True)[0], moves)
@@ -106,14 +127,14 @@ def disagreements(errors: dict[str, float]) -> list[str]:
 def training_rate(workload: Workload, feed: Feed | None, device: str, mixed: bool, steps: int) -> float:
     """Samples a second, with the reading of the LMDBs or the making of the samples."""
     with workload.solver("torch", device, mixed) as solver:
-        seconds = race({"": partial(solver.step, steps, _batches(workload, feed))}, 3)[""]
+        seconds = race({"": partial(solver.step, steps, _batches(workload, feed, device))}, 3)[""]
     return steps * workload.recipe.batch / seconds
 
 
 def sampling_rate(workload: Workload, feed: Feed | None, device: str, steps: int) -> float:
     """Samples a second with no net attached, which training cannot exceed."""
     with workload.solver("torch", device) as solver:
-        batches = _batches(workload, feed) or iter(vars(solver)["net"].next_batch, None)
+        batches = _batches(workload, feed, device) or iter(vars(solver)["net"].next_batch, None)
         seconds = race({"": lambda: deque(islice(batches, 10 * steps), maxlen=0)}, 3)[""]
     return 10 * steps * workload.recipe.batch / seconds
 
@@ -154,6 +175,7 @@ def main() -> None:
     for name in options.nets:
         log.info("%s", WORKLOADS[name].title)
         line, wrong = check(WORKLOADS[name], device, options.steps)
+        log.info("%s", " | ".join(line[1:]))
         lines.append(line)
         failed = failed or bool(wrong)
     print(f"{markdown(lines)}\n\nOn {hardware('torch', device)}.")

@@ -80,6 +80,7 @@ WORKLOADS = {
     "fast": Workload("Dense pose net", "pose/fast"),
     "light": Workload("Light PBF", "reid/light"),
     "pbf": Workload("Fast PBF", "reid/fast"),
+    "strong": Workload("Strong PBF", "reid/strong"),
 }
 
 

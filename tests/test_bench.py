@@ -73,7 +73,7 @@ def test_the_gpu_check_finds_a_device_that_computes_wrongly(monkeypatch, fault, 
 
         return wrapped
 
-    for name in ("_step", "_outputs"):
+    for name in ("_step", "_outputs", "_later_steps"):
         monkeypatch.setattr(check_gpu, name, on_faulty_cuda(getattr(check_gpu, name)))
     errors = check_gpu.compare(Workload("demo", "demo/pose"), None, "cuda", mixed=True)
     assert check_gpu.disagreements(errors) == found

@@ -135,6 +135,11 @@ def solver_device(solver: Message, device: str | None = None) -> str | None:
     return None
 
 
+def trains_on_gpu(engine: str, solver: Message, device: str | None = None) -> bool:
+    """Whether PyTorch is the one to run a solver, and has a GPU for it."""
+    return engine == "torch" and choose_device(solver_device(solver, device)) != CPU
+
+
 def chosen_gpu(device: str | None = None) -> Gpu | None:
     """The card that `choose_device` gives, or None if it gives the CPU."""
     index = gpu_index(choose_device(device))

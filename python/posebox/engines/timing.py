@@ -14,7 +14,7 @@ import numpy as np
 
 from posebox.engines.analysis.kinds import read_layer
 from posebox.engines.analysis.plan import Plan
-from posebox.engines.devices import CPU, choose_device, solver_device
+from posebox.engines.devices import trains_on_gpu
 from posebox.engines.feeding import Arrays
 from posebox.engines.interface import Solver, load_engine
 from posebox.engines.launch import alone
@@ -28,7 +28,7 @@ _UPDATE_FIELDS = ("type", "solver_type", "momentum", "momentum2", "weight_decay"
 _MULTIPLY_ADDS = 1e10  # in the forward pass of the largest batch that is timed on a CPU
 _FEWEST_ROWS = 4
 _ENOUGH_SECONDS = 0.7
-_MOST_TURNS = 7
+_MOST_TURNS = 9
 
 
 class Speed(NamedTuple):
@@ -144,8 +144,7 @@ def time_solver(
     net = _with_inputs(train_net, samples)
     rows = next((shape[0] for shape in netspec.input_shapes(net).values() if shape), 1)
     with alone():
-        on_gpu = engine == "torch" and choose_device(solver_device(solver, device)) != CPU
-        timed_rows = rows if on_gpu else _timed_rows(net, rows)
+        timed_rows = rows if trains_on_gpu(engine, solver, device) else _timed_rows(net, rows)
         net = _with_rows(net, timed_rows)
         with _open_solver(solver, net, engine, mixed, device) as opened:
             fixed, batch = _step_seconds(opened, net, timed_rows, rows)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from posebox.engines.devices import solver_device
+from posebox.engines.devices import solver_device, trains_on_gpu
 from posebox.engines.feeding import Arrays, Feed
 from posebox.engines.interface import Solver, load_engine
 from posebox.engines.launch import from_first_process, rank
@@ -197,6 +197,7 @@ def train(
                 solver.set_weights(fit_weights(read_weights(initial), solver.param_shapes, initial))
             machine = hardware(engine, solver_device(settings, device))
             snapshots.begin_span("mixed" if mixed else "float32", machine)
-            batches = feed.batches(settings, iteration) if feed else None
+            on_gpu = trains_on_gpu(engine, settings, device)
+            batches = feed.batches(settings, iteration, on_gpu) if feed else None
             _run(solver, settings, snapshots, batches, math.inf if deadline is None else deadline)
     return snapshots.weights(settings.get("max_iter")), snapshots.seconds

@@ -37,6 +37,7 @@ class TrainingInput:
     heads: Sequence[str]  # the layers whose width follows the labels
     databases: Step | None = None  # the step that writes what its Data layers read
     sampler: Callable[[], Callable] | None = None  # makes the function from a number to a fresh sample
+    finisher: Callable[[str | None], Callable] | None = None  # makes a Feed's `finish`, for a device
     notes: tuple[str, ...] = ()  # what a reader of the model's scores should know about its samples
     counts: dict[str, int] = field(default_factory=dict)  # of the patches in each LMDB
 

@@ -176,7 +176,7 @@ class Plan:
         """Say what will run and what it will take. Faults are found now, and not after hours of work."""
         self._say_subject()
         for net in [step for step in self.pending if step.name == "net"]:
-            require_training("training")
+            require_training("training", "torch", "huggingface_hub", "safetensors")
             if net.prepare:
                 net.prepare(self.run.request.command(self.target))
         pending = self.pending

@@ -30,6 +30,7 @@ from posebox.reid.fusion_inputs import (
     stored_size,
     training_order,
 )
+from posebox.reid.record import read_reid_model
 from posebox.reid.settings import Jitter
 from posebox.reid.teacher import TEACHER, Teacher, main_directions, open_teacher
 from posebox.report.pictures import draw_posebox, sheet
@@ -82,10 +83,12 @@ def _write_poseboxes(
     return {"samples": len(order)}
 
 
-def _find_projection(folder: Path, model: GivenModel, crops: list[Crop], poses: Step, width: int) -> Facts:
+def _find_projection(
+    folder: Path, model: GivenModel, crops: list[Crop], poses: Step, width: int, device: str | None
+) -> Facts:
     rows = sample(list(range(len(crops))), PROJECTED_CROPS, 0)
     keypoints = np.load(poses.folder / KEYPOINTS)
-    features = open_teacher(model.folder)([crops[row].image for row in rows], keypoints[rows])
+    features = open_teacher(model.folder, device)([crops[row].image for row in rows], keypoints[rows])
     np.save(folder / PROJECTION, main_directions(features, width))
     return {}
 
@@ -105,8 +108,9 @@ def _teacher_step(
         return None
     model = GivenModel(find_model(Path(settings.teacher).expanduser(), "reid")[0])
     width = shapes[TEACHER][-1]
+    aids = {"device": run.request.device}
     return run.step(
-        TEACHER, _find_projection, shared=True, model=model, crops=crops, poses=poses, width=width
+        TEACHER, _find_projection, aids, shared=True, model=model, crops=crops, poses=poses, width=width
     )
 
 
@@ -116,10 +120,15 @@ def _posebox_sampler(
     keypoints = np.load(poses.folder / KEYPOINTS)
     teacher = None
     if teaching:
-        embedder = open_teacher(teaching.inputs["model"].folder)
-        teacher = Teacher(embedder, np.load(teaching.folder / PROJECTION))
+        record = read_reid_model(teaching.inputs["model"].folder)[1]
+        teacher = InputMaker(record.size, record.box, record.seed)
     images = [crop.image for crop in crops]
     return sampler.FusionSampler(images, keypoints, _classes(crops), maker, jitter, blobs, teacher)
+
+
+def _teacher(teaching: Step, device: str | None) -> Teacher:
+    embedder = open_teacher(teaching.inputs["model"].folder, device)
+    return Teacher(embedder, np.load(teaching.folder / PROJECTION))
 
 
 def fusion_input(
@@ -151,7 +160,9 @@ def fusion_input(
             recipe.net.fail(f"to train as it is deployed, its inputs must be among {offered}")
         fresh = partial(_posebox_sampler, crops, poses, maker, settings.jitter, list(shapes), teaching)
         transform = sampler.transform_for(maker)
-        return TrainingInput(recipe, transform, classifier_names(recipe), sampler=fresh), maker
+        finisher = partial(_teacher, teaching) if teaching else None
+        heads = classifier_names(recipe)
+        return TrainingInput(recipe, transform, heads, sampler=fresh, finisher=finisher), maker
     readers = netspec.layers_of(recipe.train, "Data")
     if len({layer.child("data_param").get("batch_size") for layer in readers}) > 1:
         readers[-1].fail("the Data layers need the same batch_size, or their samples drift apart")

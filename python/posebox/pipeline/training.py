@@ -109,6 +109,7 @@ def _train_net(
     recipe: Recipe,
     databases: Step | None,
     sampler: Callable[[], Callable] | None,
+    finisher: Callable[[str | None], Callable] | None,
     initial: Step | None,
     types: Step | None,
     other_files: list[Path],
@@ -128,7 +129,8 @@ def _train_net(
     log.info("Training on %s in %s", engine, "mixed precision" if mixed else "float32")
     snapshots = GPU_SNAPSHOTS if gpu_name(device) else None
     solver = recipe.resolve(folder, databases.folder if databases else folder, seed, snapshots)
-    feed = Feed(sampler(), recipe.batch) if sampler else None
+    finish = finisher(device) if finisher else None
+    feed = Feed(sampler(), recipe.batch, finish) if sampler else None
     start = initial.folder / INITIAL if initial else None
     weights, seconds = train(
         solver, engine, start, mixed, partial(on_snapshot, folder / LOG), feed, device, deadline
@@ -173,6 +175,7 @@ def net_step(run: Run, source: TrainingInput, initial: Step | None, types: Step 
         recipe=recipe,
         databases=source.databases,
         sampler=source.sampler,
+        finisher=source.finisher,
         initial=initial,
         types=types,
         other_files=files,

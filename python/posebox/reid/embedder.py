@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from posebox.formats.calibration import read_calibration
 from posebox.formats.files import digest_files
 from posebox.formats.images import ImageLike, as_image, as_list
 from posebox.formats.joints import BODY
-from posebox.parallel import batched, thread_map
+from posebox.parallel import thread_map
 from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, InputMaker, mirror_confidence
 from posebox.reid.joints import Finder, JointSource
 from posebox.reid.record import read_reid_model
@@ -103,6 +104,13 @@ class Embedder:
     ) -> dict[str, np.ndarray]:
         """One batch's descriptors: the named ones, or the model's own."""
         pixels, confidences = map(np.array, zip(*map(self.maker, crops, keypoints), strict=True))
+        return self.describe(pixels, confidences, blobs)
+
+    def describe(
+        self, pixels: np.ndarray, confidences: np.ndarray, blobs: Sequence[str] = ()
+    ) -> dict[str, np.ndarray]:
+        """`embed`, from the stacked results of `maker`."""
+        rows = len(pixels)
         height, width = self.net.blob_shapes[PIXELS][2:]
         top, left = (pixels.shape[1] - height) // 2, (pixels.shape[2] - width) // 2
         pixels = pixels[:, top : top + height, left : left + width]
@@ -113,9 +121,7 @@ class Embedder:
         if CONFIDENCE in self.net.inputs:
             inputs[CONFIDENCE] = confidences[:, :, None, None]
         found = self.net.forward(blobs or self.descriptors[:1], **inputs)
-        views = {
-            name: blob.reshape(2 if self.record.flip else 1, len(crops), -1) for name, blob in found.items()
-        }
+        views = {name: blob.reshape(2 if self.record.flip else 1, rows, -1) for name, blob in found.items()}
         return {name: to_descriptor(each.mean(0), self.record.relu) for name, each in views.items()}
 
     def batches(
@@ -125,7 +131,7 @@ class Embedder:
         if keypoints is None:
             _ = self.find_joints  # loaded here, once, rather than by each thread
 
-        def run(batch: list[tuple[int, ImageLike]]) -> dict[str, np.ndarray]:
+        def run(batch: Sequence[tuple[int, ImageLike]]) -> dict[str, np.ndarray]:
             rows = [row for row, _ in batch]
             images = [as_image(crop) for _, crop in batch]
             return self.embed(

@@ -15,7 +15,7 @@ from posebox.formats.netspec import Transform
 from posebox.reid.box import WHOLE_CROP
 from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, InputMaker, mirror_confidence
 from posebox.reid.settings import Jitter
-from posebox.reid.teacher import TEACHER, Teacher
+from posebox.reid.teacher import SHOWN
 from posebox.reid.variation import Posed, erase, paste_over, splice
 
 LABEL = "label"
@@ -36,7 +36,7 @@ class FusionSampler:
     maker: InputMaker
     jitter: Jitter
     inputs: Collection[str]  # those that the net has
-    teacher: Teacher | None = None
+    teacher: InputMaker | None = None  # that of the model which gives the targets
 
     @cached_property
     def _people(self) -> list[np.ndarray]:
@@ -94,6 +94,7 @@ class FusionSampler:
             CONFIDENCE: confidence[:, None, None],
             LABEL: np.array(self.labels[index], np.float32),
         }
+        row = {name: array for name, array in row.items() if name in self.inputs}
         if self.teacher:
-            row[TEACHER] = self.teacher(image, keypoints)
-        return {name: row[name] for name in self.inputs}
+            row.update(zip(SHOWN, self.teacher(image, keypoints), strict=True))
+        return row

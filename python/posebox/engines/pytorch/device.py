@@ -28,17 +28,12 @@ def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
     return torch.empty(array.shape, dtype=torch.float32, device=device, memory_format=layout).copy_(source)
 
 
-def staged(array: np.ndarray, device: torch.device) -> Tensor:
-    """An array in memory from which a GPU can copy it while the host goes on."""
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """A float32 copy in the layers' layout. Bytes cross to a GPU as they are, while the host goes on."""
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
-    if device.type != "cuda":
-        return tensor
-    with torch.cuda.device(device):  # or pinning would take memory on the first GPU too
-        return tensor.pin_memory()
-
-
-def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """A float32 copy of a staged tensor, in the layers' layout. Bytes cross to a GPU as they are."""
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # or pinning would take memory on the first GPU too
+            tensor = tensor.pin_memory()
     layout = torch.channels_last if tensor.dim() == 4 else torch.contiguous_format
     return tensor.to(device, non_blocking=True).to(torch.float32, copy=True, memory_format=layout)
 

@@ -1,8 +1,7 @@
 """A net's parameters and data on a device, and its forward pass."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import count
 
 import numpy as np
 import torch
@@ -12,14 +11,13 @@ from posebox.engines.analysis.layer import Layer
 from posebox.engines.analysis.plan import Node, Param, Plan
 from posebox.engines.data_layers import DataReader, open_reader
 from posebox.engines.devices import choose_device
-from posebox.engines.feeding import loader_threads
+from posebox.engines.feeding import Arrays, made_ahead
 from posebox.engines.fillers import fill
-from posebox.engines.pytorch.device import explaining_full_gpu, staged, to_numpy, to_tensor, upload
+from posebox.engines.pytorch.device import explaining_full_gpu, to_numpy, to_tensor, upload
 from posebox.engines.pytorch.processes import Processes
 from posebox.engines.pytorch.program import Folded, Program
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Shape, Weights
-from posebox.parallel import thread_map
 
 # What a random stream is for. It follows the net's seed, so that no two streams are alike.
 _WEIGHTS = 0
@@ -41,6 +39,7 @@ class TorchNetwork:
     ) -> None:
         self.device = torch.device(choose_device(device))
         self.seed = seed
+        self._feeds_gpu = phase == "TRAIN" and self.device.type == "cuda"
         self.processes = processes
         self._readers: dict[Layer, DataReader] = {}
         self.plan = Plan.of(net, phase, self._data_shapes)
@@ -58,7 +57,7 @@ class TorchNetwork:
         self._tensors: dict[Param, Tensor] = {}  # filled on first use, since weights usually come first
         self._folded: Folded = {}
         self._programs = lru_cache(256)(self._compile)
-        self._generator = torch.Generator(self.device)
+        self.generator = torch.Generator(self.device)
         self.seek(0)
 
     def _data_shapes(self, layer: Layer) -> Sequence[Shape]:
@@ -114,23 +113,22 @@ class TorchNetwork:
                 self._store(param, array)
         self._folded.clear()
 
-    def _load(self, number: int) -> dict[str, Tensor]:
-        blobs = {}
+    def _load(self, number: int) -> Arrays:
+        blobs: Arrays = {}
         for layer, reader in self._readers.items():
             arrays = reader.batch(number, self.processes.share(reader.batch_size))
-            for top, array in zip(layer.tops, arrays, strict=True):
-                blobs[top] = staged(array, self.device)
+            blobs.update(zip(layer.tops, arrays, strict=True))
         return blobs
 
     def seek(self, number: int) -> None:
         """Make the next pass the `number`th of the run, in its data and its random draws."""
         self._pass = number
-        self._batches: Iterator[dict[str, Tensor]] = thread_map(self._load, count(number), loader_threads())
+        self._batches = made_ahead(self._load, number, self._feeds_gpu)
 
     def next_batch(self) -> dict[str, Tensor]:
         """What the data layers give next. Means and scales are applied on the device."""
         loaded = next(self._batches) if self._readers else {}
-        blobs = {name: upload(tensor, self.device) for name, tensor in loaded.items()}
+        blobs = {name: upload(array, self.device) for name, array in loaded.items()}
         for layer, reader in self._readers.items():
             if layer in self._means:
                 blobs[layer.tops[0]] -= self._means[layer]
@@ -141,18 +139,26 @@ class TorchNetwork:
     def _compile(self, inputs: tuple[tuple[str, Shape], ...], keep: tuple[str, ...], fold: bool) -> Program:
         return Program(self.plan.reshaped(dict(inputs)), keep, self._weights_of, fold, self._folded)
 
-    def run(self, arrays: Mapping[str, np.ndarray], blobs: Sequence[str]) -> tuple[list[Tensor], Tensor]:
-        """One pass: the named blobs and the loss. An input that is not given is zero, as in Caffe."""
-        inputs = {name: upload(staged(array, self.device), self.device) for name, array in arrays.items()}
-        shapes = tuple((name, array.shape) for name, array in arrays.items())
+    def begin_pass(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+        """All that the next pass reads, on the device. An input that is not given is zero, as in Caffe."""
+        inputs = {name: upload(array, self.device) for name, array in arrays.items()}
         for name in self.inputs:
             if name not in inputs:
                 inputs[name] = torch.zeros(self.blob_shapes[name], device=self.device)
-        program = self._programs(shapes, tuple(blobs), not torch.is_grad_enabled())
         draws = np.random.default_rng([*self.seed, _DROPOUT, self._pass])
-        self._generator.manual_seed(int(draws.integers(2**63)))
+        self.generator.manual_seed(int(draws.integers(2**63)))
         self._pass += 1
-        return program.run(inputs | self.next_batch(), self.processes, self._generator)
+        return inputs | self.next_batch()
+
+    def compute(self, inputs: Mapping[str, Tensor], blobs: Sequence[str]) -> tuple[list[Tensor], Tensor]:
+        """The named blobs and the loss, from what `begin_pass` gave. It needs nothing more of the host."""
+        shapes = tuple((name, tuple(inputs[name].shape)) for name in self.inputs)
+        program = self._programs(shapes, tuple(blobs), not torch.is_grad_enabled())
+        return program.run(inputs, self.processes, self.generator)
+
+    def run(self, arrays: Mapping[str, np.ndarray], blobs: Sequence[str]) -> tuple[list[Tensor], Tensor]:
+        """One whole pass."""
+        return self.compute(self.begin_pass(arrays), blobs)
 
     @torch.no_grad()
     @explaining_full_gpu()
@@ -160,7 +166,7 @@ class TorchNetwork:
         return [*map(to_numpy, self.run(inputs, blobs)[0])]
 
     def close(self) -> None:
-        self.seek(0)  # dropping the iterator ends its threads
+        self.seek(0)  # dropping the iterator ends its workers
         self._programs.cache_clear()
         self._tensors.clear()
         self._folded.clear()

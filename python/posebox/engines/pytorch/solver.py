@@ -19,6 +19,7 @@ from posebox.engines.launch import from_first_process
 from posebox.engines.pytorch.device import explaining_full_gpu, to_numpy, to_tensor
 from posebox.engines.pytorch.network import TorchNetwork
 from posebox.engines.pytorch.processes import Processes, summing_gradients
+from posebox.engines.pytorch.replay import Blobs, Outcome, Replay
 from posebox.engines.pytorch.updates import Updater, learning_rate
 from posebox.errors import PoseboxError
 from posebox.formats import netspec
@@ -29,10 +30,10 @@ from posebox.formats.training_log import log_line, output_line
 from posebox.formats.weights import Weights, fit_weights, read_weights, write_weights
 
 
-def _forward(net: TorchNetwork, mixed: bool, inputs: Arrays) -> tuple[list[Tensor], Tensor]:
+def _forward(net: TorchNetwork, mixed: bool, inputs: Blobs) -> Outcome:
     """A net's outputs and its loss."""
     with torch.autocast(net.device.type, torch.bfloat16) if mixed else nullcontext():
-        return net.run(inputs, net.outputs)
+        return net.compute(inputs, net.outputs)
 
 
 class TorchSolver:
@@ -67,6 +68,9 @@ class TorchSolver:
         self._shared = None
         if self.processes.count > 1 and self._updater.learning:
             self._shared = summing_gradients(self._forward, self._updater.learning, self.processes)
+        self._replay = None
+        if self.device.type == "cuda" and self.processes.count == 1 and self.spec.iter_size == 1:
+            self._replay = Replay(self._learn, self._updater.learning, self.net.generator)
 
         self._prefix = self.spec.snapshot_prefix or str(path.with_suffix(""))
         self.iteration = 0
@@ -113,7 +117,8 @@ class TorchSolver:
             self._say(f"Iteration {self.iteration}, Testing net (#{index})")
             net.share_weights(self.net)
             net.seek(done * passes)  # as in Caffe, each test reads on from where the last one stopped
-            columns = zip(*(_forward(net, self._mixed, {})[0] for _ in range(passes)), strict=True)
+            outputs = (_forward(net, self._mixed, net.begin_pass({}))[0] for _ in range(passes))
+            columns = zip(*outputs, strict=True)
             self._report("Test", net, [torch.stack(each).float().mean(0) for each in columns])
 
     def _display(self, outputs: list[Tensor], rate: float) -> None:
@@ -127,19 +132,24 @@ class TorchSolver:
         self._say(f"Iteration {self.iteration}, lr = {rate:g}")
 
     @torch.enable_grad()
+    def _learn(self, inputs: Blobs) -> Outcome:
+        """One forward and one backward pass."""
+        outputs, loss = self._forward(inputs) if self._shared is None else self._shared(inputs)
+        if loss.requires_grad:
+            loss.backward()
+        return [each.detach() for each in outputs], loss.detach()
+
     def _accumulate_gradients(self, batches: Iterator[Arrays] | None) -> list[Tensor]:
-        """One step's forward and backward passes. Gives the last one's outputs."""
-        forward = self._forward if self._shared is None else self._shared
+        """One step's passes. Gives the last one's outputs."""
+        learn = self._replay or self._learn
         losses = []
         for remaining in reversed(range(self.spec.iter_size)):
             # The processes exchange their gradients only in a step's last pass.
             with self._shared.no_sync() if self._shared is not None and remaining else nullcontext():
-                outputs, loss = forward(next(batches) if batches else {})
-                if loss.requires_grad:
-                    loss.backward()
-            losses.append(loss.detach())
+                outputs, loss = learn(self.net.begin_pass(next(batches) if batches else {}))
+            losses.append(loss)
         self._losses.append(torch.stack(losses).mean())
-        return [each.detach() for each in outputs]
+        return outputs
 
     @explaining_full_gpu()
     def step(self, count: int, batches: Iterator[Arrays] | None = None) -> dict[str, float]:
@@ -198,9 +208,12 @@ class TorchSolver:
 
     def set_weights(self, weights: Weights) -> None:
         self.net.set_weights(weights)
+        if self._replay:
+            self._replay.forget()
 
     def close(self) -> None:
         for net in (self.net, *self._tests):
             net.close()
         self._shared = None
+        self._replay = None
         self._log.close()
