@@ -84,16 +84,16 @@ help:
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@command -v python3 >/dev/null || { echo "error: python3 is missing. Install Python 3.11 or newer."; exit 1; }
-	@python3 -c 'import sys; sys.exit(sys.version_info < (3, 11, 4))' || \
-	    { echo "error: Python 3.11.4 or newer is needed, and python3 is $$(python3 -V)."; exit 1; }
-	@python3 -c 'import ensurepip' 2>/dev/null || \
-	    { echo "error: python3 has no venv module. On Debian and Ubuntu, install python3-venv."; exit 1; }
+PYTHON_VERSION := $(shell cat .python-version)
+
+.venv/installed: pyproject.toml .python-version
+	@python$(PYTHON_VERSION) -V >/dev/null 2>&1 || { echo "error: python$(PYTHON_VERSION) is missing. Install Python $(PYTHON_VERSION)."; exit 1; }
+	@python$(PYTHON_VERSION) -c 'import ensurepip' 2>/dev/null || \
+	    { echo "error: python$(PYTHON_VERSION) has no venv module. On Debian and Ubuntu, install python$(PYTHON_VERSION)-venv."; exit 1; }
 	@command -v $(firstword $(CXX)) >/dev/null || \
 	    { echo "error: a C++ compiler ($(CXX)) is missing; liblinear builds from source. Install g++."; exit 1; }
-	python3 -m venv .venv
-	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[train,dev]'
+	.venv/bin/python -V 2>/dev/null | grep -qF ' $(PYTHON_VERSION).' || python$(PYTHON_VERSION) -m venv --clear .venv
+	.venv/bin/python -m pip install --editable '.[train,dev]'
 	@touch $@
 
 test: $(READY)

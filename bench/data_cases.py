@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -30,7 +30,7 @@ from posebox.formats import netspec
 from posebox.formats.database import database_size, encode_datum, write_database
 from posebox.formats.images import read_image
 from posebox.formats.prototxt import Message
-from posebox.parallel import batched, thread_map
+from posebox.parallel import thread_map
 from posebox.pose.patches import PatchSampler, write_patches
 from posebox.pose.photos import Photo
 from posebox.pose.relations import learn_types
@@ -51,7 +51,7 @@ def _read_as_caffe(path: Path) -> np.ndarray:
 
 
 def _encode_images(read: Reader, paths: list[Path]) -> Iterator[bytes]:
-    def encode(some: list[Path]) -> list[bytes]:
+    def encode(some: tuple[Path, ...]) -> list[bytes]:
         return [encode_datum(read(path).transpose(2, 0, 1), 0) for path in some]
 
     return chain.from_iterable(thread_map(encode, batched(paths, 64)))

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import samples
 from measure import POSEBOX, Race, Row, time_command
 
 from posebox.formats.images import read_image
-from posebox.parallel import batched, thread_map
+from posebox.parallel import thread_map
 from posebox.pose.decoder import PASSES
 from posebox.reid import metrics
 from posebox.reid.embedder import BATCH, Embedder

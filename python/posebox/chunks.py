@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from posebox.engines.launch import rank, world_size
 from posebox.formats.files import digest, hidden_beside, locked, remove_partials, replacing
 from posebox.progress import track
 
-Item = TypeVar("Item")
 Arrays = dict[str, Any]
 CHUNK = 256  # a whole number of every batch, so that the cuts change no result
 
@@ -32,7 +31,7 @@ def load_piece(path: Path) -> Arrays:
         return dict(saved)
 
 
-def in_chunks(
+def in_chunks[Item](
     folder: Path,
     label: str,
     items: Sequence[Item],

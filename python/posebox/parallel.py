@@ -4,11 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
-from typing import TypeVar
 
-A = TypeVar("A")
-B = TypeVar("B")
 MAX_WORKERS = 16  # more would mostly wait for Python's lock
 
 
@@ -17,18 +13,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def batched(items: Iterable[A], size: int) -> Iterator[list[A]]:
-    """Lists of `size` items; the last may be shorter."""
-    remaining = iter(items)
-    return iter(lambda: list(islice(remaining, size)), [])
-
-
 def workers() -> int:
     """How many threads share a job: one a core, up to a number that bounds the memory of the work in hand."""
     return min(cores(), MAX_WORKERS)
 
 
-def thread_map(function: Callable[[A], B], items: Iterable[A], threads: int | None = None) -> Iterator[B]:
+def thread_map[A, B](
+    function: Callable[[A], B], items: Iterable[A], threads: int | None = None
+) -> Iterator[B]:
     """`map` in order, only a few items ahead of the consumer so that memory stays flat."""
     threads = threads or workers()
     with ThreadPoolExecutor(threads) as pool:

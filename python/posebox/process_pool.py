@@ -9,15 +9,11 @@ from math import prod
 from multiprocessing import get_context, parent_process
 from pathlib import Path
 from threading import Thread
-from typing import TypeVar
 
 import numpy as np
 
 from posebox.errors import PoseboxError
 from posebox.parallel import thread_map, workers
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 
 def _exit_with_parent() -> None:
@@ -33,7 +29,7 @@ def _start_worker() -> None:
     Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def process_map(function: Callable[[A], B], items: Iterable[A]) -> Generator[B, None, None]:
+def process_map[A, B](function: Callable[[A], B], items: Iterable[A]) -> Generator[B]:
     """`thread_map` with a process for each thread. The function, the items and the results are pickled."""
     with ProcessPoolExecutor(workers(), get_context("spawn"), _start_worker) as pool:
         try:

@@ -2,14 +2,13 @@
 
 import re
 import sys
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Meta, Struct, inspect
 
 from posebox.errors import PoseboxError, suggest
 
-T = TypeVar("T")
 _FINITE = sys.float_info.max
 _WORDS: dict[type, str] = {
     inspect.IntType: "a whole number",
@@ -83,7 +82,7 @@ def _explain(error: msgspec.ValidationError, cls: type, table: Any, noun: str) -
     return f"{place or 'it'} must be {_wanted(kind)}, not {value!r:.60}"
 
 
-def load_settings(cls: type[T], table: Any, file: object, noun: str = "setting") -> T:
+def load_settings[T](cls: type[T], table: Any, file: object, noun: str = "setting") -> T:
     """Check a table that was read from `file`, and make a typed record of it."""
     try:
         return msgspec.convert(table, cls)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from posebox.errors import PoseboxError
 
 JUNK, DISTRACTOR = -1, 0  # Market-1501's identities for a bad detection, and for nobody in the set
 _FEW = 4
-Item = TypeVar("Item")
-Other = TypeVar("Other")
 Box = tuple[float, ...]  # left, top, right, bottom
 
 
@@ -58,7 +56,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Splits(Generic[Item]):
+class Splits[Item]:
     """One of the sets that a net mixes. Choices are made on `validation`, and reported on `test`."""
 
     train: list[Item]
@@ -74,7 +72,7 @@ class Splits(Generic[Item]):
             held_out.get(number % period, splits.train).append(item)
         return splits
 
-    def each(self, change: Callable[[Item], Other]) -> "Splits[Other]":
+    def each[Other](self, change: Callable[[Item], Other]) -> "Splits[Other]":
         """The same split of what a function makes of each item."""
         return Splits(
             *([change(item) for item in split] for split in (self.train, self.validation, self.test))
@@ -87,7 +85,7 @@ class Splits(Generic[Item]):
 
 
 @dataclass(frozen=True)
-class Mixture(Generic[Item]):
+class Mixture[Item]:
     """Several sets' training items. A set's weight is that of each item in it."""
 
     sets: dict[str, list[Item]]

@@ -4,6 +4,7 @@ import faulthandler
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent import futures
+from multiprocessing import get_all_start_methods, get_context
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from posebox.errors import reading
 
 _ERRORS = (KeyError, IndexError, TypeError, NotImplementedError, zlib.error)
+_START = "fork" if "fork" in get_all_start_methods() else "spawn"  # any other runs the caller's script again
 
 
 def _load_here(path: Path, **options: object) -> dict:
@@ -27,7 +29,7 @@ def _load(path: Path, **options: Any) -> dict:
     import scipy.io  # noqa: F401, so that a forked process has it already
 
     with (
-        futures.ProcessPoolExecutor(1, initializer=faulthandler.disable) as pool,
+        futures.ProcessPoolExecutor(1, get_context(_START), faulthandler.disable) as pool,
         reading(path, "a MATLAB file"),
     ):
         try:

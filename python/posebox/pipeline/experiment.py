@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, convert, to_builtins
 
@@ -97,9 +97,6 @@ class ReidExperiment(Experiment, frozen=True):
     paper_rows: tuple[str, ...] = ()  # the rows of the paper's Table 1 to print beside them
 
 
-Kind = TypeVar("Kind", bound=Experiment)
-
-
 def _change(table: Table, settings: Sequence[str], change: Callable[[str], str]) -> None:
     """Rewrite some text settings in place, where the table has them."""
     for setting in settings:
@@ -176,7 +173,9 @@ def _settle_seed(table: Table, path: Path) -> None:
         )
 
 
-def read_experiment(kind: type[Kind], path: Path, packaged: Path, overrides: Sequence[str] = ()) -> Kind:
+def read_experiment[Kind: Experiment](
+    kind: type[Kind], path: Path, packaged: Path, overrides: Sequence[str] = ()
+) -> Kind:
     """Read and check an experiment file. A base that is not beside it is looked for in `packaged`."""
     if not path.is_file():
         known = ", ".join(sorted(each.stem for each in path.parent.glob("*.toml"))) or "none"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from posebox.datasets.records import Crop
 from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
 from posebox.formats.images import read_image
-from posebox.parallel import batched, thread_map
+from posebox.parallel import thread_map
 from posebox.pipeline import price
 from posebox.pipeline.inputs import KEYPOINTS
 from posebox.pipeline.run import Run

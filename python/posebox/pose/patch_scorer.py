@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, product
 from math import ceil, prod
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -20,7 +20,6 @@ from posebox.pose.shared_head import Cells, SharedHead, is_worth_sharing
 from posebox.pose.skeleton import Skeleton
 from posebox.pose.sliding import PatchNet, make_sliding, receptive_field
 
-T = TypeVar("T")
 TILE = 64  # cells a side: only one tile's class scores exist at a time
 WINDOW_TILE = 16  # the same when each window is run separately
 
@@ -54,7 +53,7 @@ def _spans(cells: int, tile: int) -> list[tuple[int, int]]:
     return [(cells * i // count, cells * (i + 1) // count) for i in range(count)]
 
 
-def _groups(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+def _groups[T](items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
     """Runs of items whose sizes add up to no more than a limit. A larger item is a run by itself."""
     group: list[T] = []
     for item in items:

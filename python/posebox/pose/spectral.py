@@ -6,7 +6,7 @@ paper's 9x9 layer that is an eighth of the arithmetic, for 3.2 times the weights
 """
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import batched, product
 from math import ceil
 
 import numpy as np
@@ -15,7 +15,6 @@ from posebox.engines.net import Net
 from posebox.engines.runtime import Runtime
 from posebox.formats.prototxt import Message
 from posebox.formats.weights import Weights
-from posebox.parallel import batched
 
 BLOCK = 16  # the side of a block of features
 BLOCKS_AT_ONCE = 32  # more would gain little, and each takes several megabytes

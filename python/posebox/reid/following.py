@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import batched, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from posebox.chunks import Arrays, load_piece, save_piece
 from posebox.errors import PoseboxError
 from posebox.formats.images import resize
 from posebox.formats.video import Frame, Sampling, Video
-from posebox.parallel import batched, thread_map
+from posebox.parallel import thread_map
 from posebox.people.tracklets import Sight, Tracker, crop_of
 from posebox.progress import track
 from posebox.reid.assembling import Followed, assemble
@@ -34,7 +34,7 @@ class _View(NamedTuple):
     crop: np.ndarray
 
 
-def _split_like(rows: np.ndarray, groups: Sequence[Sized]) -> list[np.ndarray]:
+def _split_like(rows: np.ndarray, groups: Sequence[Sized]) -> Sequence[np.ndarray]:
     """Cut rows into pieces of the groups' lengths."""
     return np.split(rows, np.cumsum([len(group) for group in groups])[:-1])
 
@@ -63,7 +63,7 @@ class Follower:
     rate: float  # the frames that are looked at in each second
     allowed: frozenset[int] | None = None  # the frames that may be looked at, if not all
 
-    def _describe(self, tracklets: list[list[_View]]) -> list[tuple[np.ndarray, ...]]:
+    def _describe(self, tracklets: Sequence[list[_View]]) -> list[tuple[np.ndarray, ...]]:
         """Each one's descriptor; its best view's joints; and its described views' rows and qualities."""
         views = [view for each in tracklets for view in each]
         keypoints = self.embedder.find_joints([view.crop for view in views])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from posebox.chunks import Arrays
 from posebox.errors import PoseboxError
-from posebox.parallel import batched
 from posebox.reid.embedder import Embedder
 from posebox.reid.entries import Entry, relative_names
 from posebox.reid.features import new_features, open_features, texts
@@ -93,7 +93,7 @@ def copy_rows(path: Path, holdings: Sequence[Holding], chosen: Sequence[int]) ->
     with open_features(path) as file:
         width = file["features"].shape[1]
     rows = (row for place in chosen for row in range(starts[place], starts[place + 1]))
-    for block in batched(rows, max(1, BLOCK_VALUES // width)):
+    for block in map(list, batched(rows, max(1, BLOCK_VALUES // width))):
         with open_features(path) as file:
             piece = {name: file[name][block] for name in ("features", "keypoints")}
             piece["places"] = _places(file, block)

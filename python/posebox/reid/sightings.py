@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from posebox.chunks import Arrays, in_chunks
 from posebox.errors import PoseboxError
 from posebox.formats.files import digest
-from posebox.parallel import batched, thread_map
+from posebox.parallel import thread_map
 from posebox.people.boxes import to_sized
 from posebox.people.tracklets import crop_of
 from posebox.reid.embedder import BATCH, Embedder
@@ -88,7 +88,7 @@ class Describer:
         if not self.joints:
             _ = self.embedder.find_joints  # loaded once, rather than by each thread
 
-        def describe(batch: list[Entry]) -> tuple[np.ndarray, ...]:
+        def describe(batch: tuple[Entry, ...]) -> tuple[np.ndarray, ...]:
             seen = [self._look(entry) for entry in batch]
             pairs = zip(batch, seen, strict=True)
             given = [self.joints[entry.path] for entry, each in pairs if self.joints and each.crops]

@@ -1,6 +1,7 @@
 """A trained model like `body`, from people's boxes to their joints."""
 
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ from posebox.engines.net import Net
 from posebox.engines.runtime import Runtime, choose_runtime
 from posebox.errors import PoseboxError
 from posebox.formats import model as model_files
-from posebox.parallel import batched
 from posebox.people.boxes import to_corners
 from posebox.pose.body.framing import Framing
 from posebox.pose.body.maps import ABSENT_HEAD, BodyMaps

@@ -1,13 +1,14 @@
 """Fitting the graph of `body` to its trained net: the types' spreads, and four weights."""
 
 from collections.abc import Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
 from posebox.datasets.records import Mixture, Subject
-from posebox.parallel import batched, thread_map
+from posebox.parallel import thread_map
 from posebox.pose.body.finder import BATCH, BodyFinder
 from posebox.pose.body.maps import BodyMaps
 from posebox.pose.body.metrics import similarities
@@ -48,7 +49,7 @@ class _Example(NamedTuple):
 def _examples(finder: BodyFinder, held_out: Mixture[Subject], count: int, seed: int) -> list[_Example]:
     cropper = Cropper(held_out, finder.side, _AS_IN_USE)
 
-    def run(numbers: list[int]) -> list[_Example]:
+    def run(numbers: tuple[int, ...]) -> list[_Example]:
         crops, views = zip(*(cropper(np.random.default_rng([seed, 2, n])) for n in numbers), strict=True)
         examples = []
         for maps, view in zip(finder.maps(crops), views, strict=True):
