@@ -94,6 +94,8 @@ from posebox.pipeline.request import Request
 
 called, missed = set(), []
 def note(frame, event, _):
+    if frame.f_code.co_name == "__annotate__":  # Python's own, which evaluates annotations
+        return
     if event == "call" and frame.f_code.co_flags & 1:  # a function, and not a module's or a class's body
         called.add((frame.f_globals.get("__name__", ""), frame.f_code.co_qualname.partition(".<")[0]))
 

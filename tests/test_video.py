@@ -21,11 +21,12 @@ VARYING = np.r_[np.arange(50) * 0.04, 2 + np.arange(50) * 0.5]
 def encode(path, codec, times, rotation=0, **options):
     """Frame n is the grey 2n, with a white corner."""
     with av.open(str(path), "w", options=options) as file:
-        stream = file.add_stream(codec, rate=25, options={"g": "12", "x265-params": "log-level=none"})
-        stream.width, stream.height = 128, 96
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
+        stream = file.add_stream(codec, rate=25, options={"g": "12", **quiet})
+        stream.cctx.width, stream.cctx.height = 128, 96
+        stream.cctx.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if times is not STEADY:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            stream.cctx.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, time in enumerate(times):

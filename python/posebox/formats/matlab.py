@@ -1,10 +1,11 @@
 """MATLAB files, in which the benchmarks ship their labels."""
 
 import faulthandler
+import os
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent import futures
-from multiprocessing import get_all_start_methods, get_context
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from posebox.errors import reading
 
 _ERRORS = (KeyError, IndexError, TypeError, NotImplementedError, zlib.error)
-_START = "fork" if "fork" in get_all_start_methods() else "spawn"  # any other runs the caller's script again
+_START = "fork" if hasattr(os, "fork") else "spawn"  # any other runs the caller's script again
 
 
 def _load_here(path: Path, **options: object) -> dict:
