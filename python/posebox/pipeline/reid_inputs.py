@@ -118,10 +118,7 @@ def _posebox_sampler(
     crops: list[Crop], poses: Step, maker: InputMaker, jitter: Jitter, blobs: list[str], teaching: Step | None
 ) -> sampler.FusionSampler:
     keypoints = np.load(poses.folder / KEYPOINTS)
-    teacher = None
-    if teaching:
-        record = read_reid_model(teaching.inputs["model"].folder)[1]
-        teacher = InputMaker(record.size, record.box, record.seed)
+    teacher = read_reid_model(teaching.inputs["model"].folder)[1].maker if teaching else None
     images = [crop.image for crop in crops]
     return sampler.FusionSampler(images, keypoints, _classes(crops), maker, jitter, blobs, teacher)
 

@@ -17,7 +17,7 @@ from posebox.formats.files import digest_files
 from posebox.formats.images import ImageLike, as_image, as_list
 from posebox.formats.joints import BODY
 from posebox.parallel import thread_map
-from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, InputMaker, mirror_confidence
+from posebox.reid.fusion_inputs import CONFIDENCE, PIXELS, mirror_confidence
 from posebox.reid.joints import Finder, JointSource
 from posebox.reid.record import read_reid_model
 
@@ -68,7 +68,7 @@ class Embedder:
         self._runtime = choose_runtime(self.folder, engine, device, precision)
         self.engine = self._runtime.engine
         self.precision = self._runtime.precision
-        self.maker = InputMaker(record.size, record.box, record.seed)
+        self.maker = record.maker
         self.transform = record.transform
         self.descriptors = record.descriptors
         self._source = JointSource.of_model(self.folder, record)

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from posebox.formats import model as model_files
 from posebox.formats.netspec import Transform
+from posebox.reid.fusion_inputs import InputMaker
 from posebox.reid.settings import PoseBox
 from posebox.settings import between, load_settings
 
@@ -28,6 +29,11 @@ class ReidRecord(Struct, frozen=True, kw_only=True, tag_field="task", tag="reid"
     fill: tuple[float, ...]  # see Poses.fill
     losses: dict[str, Any] = {}
     training: dict[str, Any] = {}
+
+    @property
+    def maker(self) -> InputMaker:
+        """What turns a crop and its pose into this model's inputs."""
+        return InputMaker(self.size, self.box, self.seed)
 
 
 def read_reid_model(path: Path) -> tuple[Path, ReidRecord]:

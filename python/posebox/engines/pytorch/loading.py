@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 import cv2
-import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
+from posebox.engines.feeding import Arrays
 from posebox.errors import PoseboxError
-
-Arrays = dict[str, np.ndarray]
 
 
 class _Batches(Dataset):
